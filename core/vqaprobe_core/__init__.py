@@ -1,0 +1,1 @@
+"""Data sets, stores, preprocessing, tile layouts, scoring and the bundle manifest."""

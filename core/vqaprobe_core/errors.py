@@ -1,0 +1,21 @@
+"""Errors whose message is one line meant for the user."""
+
+
+class VqaProbeError(Exception):
+    """Bad input, or a situation that the user can mend."""
+
+
+class NotFoundError(VqaProbeError):
+    """A named model, image or file does not exist."""
+
+
+class LimitError(VqaProbeError):
+    """Input is past a stated limit."""
+
+
+class UnavailableError(VqaProbeError):
+    """A server cannot be reached; the same call may work later."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,1 @@
+"""Architectures, feature extraction, training and export."""

@@ -1,0 +1,1 @@
+"""Stubs generated from probe.proto by `make stubs`."""
