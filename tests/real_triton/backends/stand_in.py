@@ -1,0 +1,64 @@
+"""What the two stand-in backends share. It runs inside Triton's stub process, under NumPy 1."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import triton_python_backend_utils as triton
+
+
+def fits(shape, dims):
+    """Whether `shape` is one of the shapes that `dims` allows, where -1 allows any size."""
+    return len(shape) == len(dims) and all(dim in (-1, size) for size, dim in zip(shape, dims, strict=True))
+
+
+class StandIn:
+    """A subclass supplies `load(folder)`, and `run(inputs)`, which returns every output by name."""
+
+    def initialize(self, args):
+        self.config = json.loads(args["model_config"])
+        if self.config["max_batch_size"] != 0:
+            raise ValueError("the stand-in backends support only max_batch_size: 0")
+        self.inputs = {tensor["name"]: tensor for tensor in self.config["input"]}
+        self.outputs = {tensor["name"]: tensor for tensor in self.config["output"]}
+        if not self.inputs or not self.outputs:
+            raise ValueError("the configuration must list the model's inputs and outputs")
+        self.load(Path(triton.get_model_dir()))
+
+    def parameter(self, key, default):
+        return self.config.get("parameters", {}).get(key, {}).get("string_value", default)
+
+    def execute(self, requests):
+        return [self._respond(request) for request in requests]
+
+    def _respond(self, request):
+        try:
+            # Triton itself has checked the inputs against the configuration.
+            arrays = self.run({tensor.name(): tensor.as_numpy() for tensor in request.inputs()})
+            for name, array in arrays.items():  # requested or not, as in the native PyTorch backend
+                self._check_output(name, array)
+            wanted = request.requested_output_names()
+            return triton.InferenceResponse(
+                [triton.Tensor(n, np.ascontiguousarray(arrays[n])) for n in wanted]
+            )
+        except OutputMismatch as error:
+            return _failure(error, triton.TritonError.INVALID_ARG)
+        except Exception as error:
+            return _failure(error, triton.TritonError.INTERNAL)
+
+    def _check_output(self, name, array):
+        data_type, dims = self.outputs[name]["data_type"], self.outputs[name]["dims"]
+        if array.dtype != triton.triton_string_to_numpy(data_type):
+            raise OutputMismatch(f"output '{name}' is {array.dtype}, but the configuration says {data_type}")
+        if not fits(array.shape, dims):
+            raise OutputMismatch(
+                f"output '{name}' has shape {array.shape}, but the configuration says {dims}"
+            )
+
+
+class OutputMismatch(Exception):
+    pass
+
+
+def _failure(error, code):
+    return triton.InferenceResponse(error=triton.TritonError(str(error), code))
