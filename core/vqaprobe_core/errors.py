@@ -4,17 +4,25 @@
 class VqaProbeError(Exception):
     """Bad input, or a situation that the user can mend."""
 
+    status = "INVALID_ARGUMENT"  # the gRPC status that carries it over the wire
+
 
 class NotFoundError(VqaProbeError):
     """A named model, image or file does not exist."""
+
+    status = "NOT_FOUND"
 
 
 class LimitError(VqaProbeError):
     """Input is past a stated limit."""
 
+    status = "OUT_OF_RANGE"
+
 
 class UnavailableError(VqaProbeError):
     """A server cannot be reached; the same call may work later."""
+
+    status = "UNAVAILABLE"
 
 
 def first_line(error: BaseException) -> str:

@@ -1,0 +1,38 @@
+"""Questions with their images' ids and, where known, their reference answers."""
+
+from pathlib import Path
+
+from vqaprobe_core.datasets.official import read_annotations, read_questions
+from vqaprobe_core.datasets.question import Question, require_distinct_ids
+from vqaprobe_core.errors import NotFoundError, VqaProbeError
+
+__all__ = ["Question", "read_dataset"]
+
+
+def read_dataset(questions_path: Path, annotations_path: Path | None = None) -> list[Question]:
+    if not questions_path.is_file():
+        raise NotFoundError(f"{questions_path} does not exist, or is not a file")
+    if {".csv", ".tsv"} & set(map(str.lower, questions_path.suffixes[-2:])):
+        from vqaprobe_core.datasets.table import read_table  # DuckDB is slow to import
+
+        questions = read_table(questions_path)
+    else:
+        questions = read_questions(questions_path)
+    if not questions:
+        raise VqaProbeError(f"{questions_path} holds no questions")
+    require_distinct_ids((question.id for question in questions), questions_path)
+    if annotations_path is None:
+        return questions
+
+    annotations = read_annotations(annotations_path)
+    for question in questions:
+        annotation = annotations.get(str(question.id))
+        if annotation is None:
+            raise VqaProbeError(f"{annotations_path} has no annotation for question {question.id}")
+        if annotation.image_id is not None and str(annotation.image_id) != str(question.image_id):
+            raise VqaProbeError(
+                f"question {question.id} is about image {question.image_id}, but {annotations_path} "
+                f"says image {annotation.image_id}: the two files do not belong together"
+            )
+        question.references, question.answer_type = annotation.references, annotation.answer_type or ""
+    return questions

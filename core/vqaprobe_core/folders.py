@@ -1,0 +1,154 @@
+"""Stored folders: each has a versioned JSON header and appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from vqaprobe_core.errors import NotFoundError, VqaProbeError
+
+T = TypeVar("T")
+
+_DRAFT_MARK = "vqaprobe-draft"
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise NotFoundError(f"{path} does not exist") from None
+    except UnicodeDecodeError:
+        raise VqaProbeError(f"cannot read {path}: it is not UTF-8 text") from None
+
+
+def read_json(path: Path, shape: type[T] | Any) -> T:
+    try:
+        return msgspec.json.decode(read_text(path), type=shape)
+    except msgspec.DecodeError as error:
+        raise VqaProbeError(f"cannot read {path}: {error}") from None
+
+
+def write_json(path: Path, value: object, indent: int = 2) -> None:
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
+
+
+class _Versioned(msgspec.Struct):
+    format: str = ""
+    format_version: int = 0
+
+
+@dataclass(frozen=True)
+class FolderKind:
+    noun: str
+    header: str
+    format: str
+    version: int
+
+    def holds(self, folder: Path) -> bool:
+        try:
+            return read_json(folder / self.header, _Versioned).format == self.format
+        except (VqaProbeError, OSError):
+            return False
+
+    def read_header(self, folder: Path, shape: type[T]) -> T:
+        if not folder.exists():
+            raise NotFoundError(f"{self.noun} {folder} does not exist")
+        if not self.holds(folder):
+            raise VqaProbeError(f"{folder} is no {self.noun}: it lacks a valid {self.header}")
+        version = read_json(folder / self.header, _Versioned).format_version
+        if version > self.version:
+            raise VqaProbeError(
+                f"{self.noun} {folder} has format version {version}, and this release reads up to "
+                f"{self.version}: upgrade vqaprobe"
+            )
+        return read_json(folder / self.header, shape)
+
+    def write_header(self, folder: Path, header: object) -> None:
+        stamp = {"format": self.format, "format_version": self.version}
+        write_json(folder / self.header, stamp | msgspec.to_builtins(header))
+
+
+@dataclass(frozen=True)
+class Draft:
+    output: Path  # becomes the target
+    scratch: Path  # is deleted once the target stands
+
+
+def check_target(target: Path, kind: FolderKind, overwrite: bool) -> None:
+    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+        return
+    if not kind.holds(target):
+        raise VqaProbeError(f"{target} exists and is no {kind.noun}: choose another output")
+    if not overwrite:
+        raise VqaProbeError(f"{target} exists: choose another output, or pass --overwrite")
+
+
+@contextmanager
+def drafting(
+    target: Path, kind: FolderKind, overwrite: bool = False, resume_key: str | None = None
+) -> Iterator[Draft]:
+    """Builds `target` in `<target>.partial` and renames it into place on success.
+
+    With a `resume_key`, which names the job's inputs and settings, a draft whose scratch folder holds
+    anything outlives a failure, and the next call with that key continues it.
+    """
+    check_target(target, kind, overwrite)
+    target = target.resolve()
+    root = target.with_name(target.name + ".partial")
+    draft = Draft(root / "output", root / "scratch")
+    with _claimed(root, resume_key, overwrite):
+        try:
+            draft.output.mkdir(exist_ok=True)
+            draft.scratch.mkdir(exist_ok=True)
+            yield draft
+            check_target(target, kind, overwrite)
+            _publish(draft.output, target, root / "replaced")
+        except BaseException:
+            if resume_key is None or not any(draft.scratch.iterdir()):
+                shutil.rmtree(root)
+            raise
+        shutil.rmtree(root)
+
+
+@contextmanager
+def _claimed(root: Path, resume_key: str | None, overwrite: bool) -> Iterator[None]:
+    mark, lock = root / _DRAFT_MARK, root / "lock"
+    root.mkdir(parents=True, exist_ok=True)
+    if not mark.exists() and any(entry != lock for entry in root.iterdir()):
+        raise VqaProbeError(f"{root} is in the way, and vqaprobe did not make it")
+    with ExitStack() as held:
+        try:
+            held.enter_context(FileLock(lock, timeout=0))
+        except Timeout:
+            raise VqaProbeError(f"another process is writing {root.with_suffix('')}") from None
+        earlier_key = mark.read_text() if mark.exists() else ""
+        if earlier_key and earlier_key != resume_key and not overwrite:
+            raise VqaProbeError(
+                f"{root} holds an unfinished run with other inputs or settings: "
+                "repeat that command to finish it, or pass --overwrite to discard it"
+            )
+        if earlier_key != resume_key:
+            for folder in filter(Path.is_dir, root.iterdir()):
+                shutil.rmtree(folder)
+            mark.write_text(resume_key or "")
+        yield
+
+
+def _publish(output: Path, target: Path, replaced: Path) -> None:
+    for path in filter(Path.is_file, output.rglob("*")):
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+    try:
+        if target.exists():
+            target.rename(replaced)
+        output.rename(target)
+    except BaseException:
+        if replaced.exists() and not target.exists():
+            replaced.rename(target)
+        raise

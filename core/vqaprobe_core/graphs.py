@@ -1,0 +1,80 @@
+"""The inputs and outputs of a bundle's graphs. docs/formats.md explains each tensor."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+GraphFormat = Literal["onnx", "torchscript"]
+
+# Triton's PyTorch backend finds an output by the position after the two underscores.
+ANSWERS, SCORES = "answers__0", "scores__1"
+JOINT, SENSITIVITIES = "joint__2", "sensitivities__2"
+FEATURES, BOXES = "features__0", "boxes__1"
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    dtype: str
+    shape: tuple[str | int, ...]  # a name stands for a size that varies
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+
+def _tile_inputs(feature_size: int) -> tuple[TensorSpec, ...]:
+    return (
+        TensorSpec("features", "float32", ("images", "regions", feature_size)),
+        TensorSpec("words", "int64", ("words",)),
+        TensorSpec("node_word", "int64", ("nodes",)),
+        TensorSpec("node_parent", "int64", ("nodes",)),
+        TensorSpec("parents", "int64", ("parents",)),
+        TensorSpec("depth_starts", "int64", ("depths", 2)),
+        TensorSpec("text_state", "int64", ("texts",)),
+        TensorSpec("block_image", "int64", ("blocks",)),
+        TensorSpec("block_mask", "bool", ("blocks", "regions")),
+        TensorSpec("block_text", "int64", ("blocks", "width")),
+    )
+
+
+def answer_signature(feature_size: int, joint_size: int) -> Signature:
+    return Signature(
+        (
+            *_tile_inputs(feature_size),
+            TensorSpec("pair_cell", "int64", ("pairs",)),
+            TensorSpec("pair_mean_image", "bool", ("pairs",)),
+            TensorSpec("top_k", "int64", (1,)),
+        ),
+        (
+            TensorSpec(ANSWERS, "int64", ("pairs", "k")),
+            TensorSpec(SCORES, "float32", ("pairs", "k")),
+            TensorSpec(JOINT, "float32", ("pairs", joint_size)),
+        ),
+    )
+
+
+def sensitivity_signature(feature_size: int) -> Signature:
+    return Signature(
+        (
+            *_tile_inputs(feature_size),
+            TensorSpec("targets", "int64", ("blocks", "k")),
+            TensorSpec("on_logits", "bool", ("blocks",)),
+        ),
+        (
+            TensorSpec(ANSWERS, "int64", ("blocks", "k")),
+            TensorSpec(SCORES, "float32", ("blocks", "k")),
+            TensorSpec(SENSITIVITIES, "float32", ("blocks", "k", "regions")),
+        ),
+    )
+
+
+def extract_signature(image_size: int, feature_size: int) -> Signature:
+    return Signature(
+        (TensorSpec("pixels", "uint8", ("images", image_size, image_size, 3)),),
+        (
+            TensorSpec(FEATURES, "float32", ("images", "regions", feature_size)),
+            TensorSpec(BOXES, "float32", ("images", "regions", 4)),
+        ),
+    )

@@ -1,0 +1,67 @@
+"""Finding the image that an id means, among the names of a folder's files or a store's entries."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from vqaprobe_core.errors import NotFoundError, VqaProbeError
+
+_SUFFIX = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"(?:(?:COCO|abstract_v002)_[a-z-]+[0-9]{4}_)?([0-9]+)")
+
+
+def _short_id(name: str) -> str:
+    """`COCO_val2014_000000000133.jpg`, `000133.png` and `133` are all `133`."""
+    stem = _SUFFIX.sub("", name)
+    number = _NUMBERED.fullmatch(stem)
+    return (number[1].lstrip("0") or "0") if number else stem
+
+
+class ImageIndex:
+    def __init__(self, names: Sequence[str], place: str) -> None:
+        self.names = names
+        self.place = place
+        self._by_path = {name: position for position, name in enumerate(names) if _SUFFIX.search(name)}
+        self._by_alias: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            file_name = name.rpartition("/")[2]
+            for alias in {_SUFFIX.sub("", name), file_name, _SUFFIX.sub("", file_name), _short_id(file_name)}:
+                self._by_alias.setdefault(alias, []).append(position)
+
+    def _matches(self, image_id: str) -> list[int]:
+        if image_id in self._by_path:
+            return [self._by_path[image_id]]
+        return self._by_alias.get(image_id) or self._by_alias.get(_short_id(image_id), [])
+
+    def __contains__(self, image_id: str) -> bool:
+        return bool(self._matches(image_id))
+
+    def position(self, image_id: str) -> int:
+        matches = self._matches(image_id)
+        if not matches:
+            raise NotFoundError(f"image {image_id!r} is not in {self.place}")
+        if len(matches) > 1:
+            first, second = (self.names[match] for match in matches[:2])
+            raise VqaProbeError(f"image {image_id!r} matches both {first} and {second} in {self.place}")
+        return matches[0]
+
+
+class PhotoFolder:
+    """The photographs in and below a folder, hidden files aside."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_dir():
+            raise NotFoundError(f"{path} is not a folder")
+        names: list[str] = []
+        for parent, folders, files in os.walk(path):
+            folders[:] = [folder for folder in folders if not folder.startswith(".")]
+            inside = Path(parent).relative_to(path)
+            names += [(inside / f).as_posix() for f in files if _SUFFIX.search(f) and not f.startswith(".")]
+        if not names:
+            raise VqaProbeError(f"{path} is neither an image store nor a folder with photographs")
+        self.path = path
+        self.index = ImageIndex(sorted(names), f"folder {path.resolve().name}")
+
+    def file(self, position: int) -> Path:
+        return self.path / self.index.names[position]

@@ -1,0 +1,39 @@
+"""Settings and their defaults. The command line shows them in its help, so this file imports nothing slow."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class FeatureSettings:
+    backbone: str = "microsoft/resnet-50"
+    image_size: int = 224
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """The defaults are those of Wu and Mooney 2019, section 4."""
+
+    hidden: int | None = None  # None is the size in the architecture's paper
+    epochs: int = 20
+    batch_size: int = 384
+    learning_rate: float = 1e-3
+    patience: int = 5
+    validation_share: float = 0.1
+    min_word_count: int = 5
+    max_answers: int = 3129
+    answers: Path | None = None
+    vectors: Path | None = None
+    seed: int = 0
+    device: str = "auto"
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    triton: str | None = None  # HOST:PORT; None runs the graphs in this process
+    tagger: str = "lexicon"
+    device: str = "auto"
+    tile_pairs: int = 2048

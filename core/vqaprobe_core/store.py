@@ -1,0 +1,157 @@
+"""The image store: memory-mapped region features with boxes, labels and thumbnails."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from vqaprobe_core.arrays import Floats, Indices
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.folders import Draft, FolderKind, read_json, write_json
+from vqaprobe_core.image_ids import ImageIndex, PhotoFolder
+
+STORE = FolderKind("image store", "store.json", "vqaprobe.store", version=1)
+EXTRACT_GRAPH = "extract.onnx"
+_ENTRIES = "images.json"
+_FEATURES, _BOXES, _LABELS, _THUMBNAILS = "features.f32", "boxes.f32", "labels.i32", "thumbnails.bin"
+
+
+class Extractor(msgspec.Struct, frozen=True):
+    """What made some features. Features mix only where the fingerprints are equal."""
+
+    name: str
+    fingerprint: str
+    feature_size: int
+    image_size: int | None = None  # the side of the square that its graph takes, if it has a graph
+
+    def __str__(self) -> str:
+        size = f" at {self.image_size} px" if self.image_size else ""
+        return f"{self.name}{size} ({self.fingerprint})"
+
+
+class _Header(msgspec.Struct):
+    id: str
+    extractor: Extractor
+    label_names: list[str] = []
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    name: str
+    regions: int
+    thumbnail_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    features: Floats  # [regions, feature size]
+    boxes: Floats | None = None  # [regions, 4]: left, top, right, bottom as fractions of the picture
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    name: str
+    features: Floats
+    boxes: Floats
+    labels: Indices | None = None  # [regions], into the store's label names
+    thumbnail: bytes = b""
+
+
+def _file_sizes(regions: int, thumbnail_bytes: int, extractor: Extractor) -> dict[str, int]:
+    return {
+        _FEATURES: regions * extractor.feature_size * 4,
+        _BOXES: regions * 16,
+        _LABELS: regions * 4,
+        _THUMBNAILS: thumbnail_bytes,
+    }
+
+
+class ImageStore:
+    def __init__(self, path: Path) -> None:
+        header = STORE.read_header(path, _Header)
+        entries: list[_Entry] = read_json(path / _ENTRIES, list[_Entry])
+        self.path, self.id, self.extractor = path, header.id, header.extractor
+        self.index = ImageIndex([entry.name for entry in entries], f"store {path.resolve().name}")
+        self._rows = np.cumsum([0] + [entry.regions for entry in entries]).tolist()
+        self._thumbnail_ends = np.cumsum([0] + [entry.thumbnail_bytes for entry in entries]).tolist()
+        for name, size in _file_sizes(self._rows[-1], self._thumbnail_ends[-1], self.extractor).items():
+            if not (path / name).is_file() or (path / name).stat().st_size != size:
+                raise VqaProbeError(f"image store {path} is damaged: {name} should have {size:,} bytes")
+        self._features = np.asarray(np.memmap(path / _FEATURES, "<f4", "r")).reshape(self._rows[-1], -1)
+        self._boxes = np.asarray(np.memmap(path / _BOXES, "<f4", "r")).reshape(-1, 4)
+
+    def __len__(self) -> int:
+        return len(self.index.names)
+
+    def regions(self, position: int) -> Regions:
+        rows = slice(self._rows[position], self._rows[position + 1])
+        return Regions(self._features[rows], self._boxes[rows])
+
+    def thumbnail(self, position: int) -> bytes:
+        start, end = self._thumbnail_ends[position : position + 2]
+        return np.fromfile(self.path / _THUMBNAILS, np.uint8, count=end - start, offset=start).tobytes()
+
+    def mismatch(self, model: str, extractor: Extractor) -> str | None:
+        if self.extractor.fingerprint == extractor.fingerprint:
+            return None
+        return (
+            f"store {self.path.resolve().name} was made by {self.extractor}, "
+            f"but model {model!r} takes features from {extractor}"
+        )
+
+
+def open_images(path: Path) -> ImageStore | PhotoFolder:
+    return ImageStore(path) if (path / STORE.header).exists() else PhotoFolder(path)
+
+
+class StoreWriter:
+    """Appends images to a draft. A journal records what is safely on disk, so that a rerun continues."""
+
+    def __init__(self, draft: Draft, extractor: Extractor) -> None:
+        self._folder, self._extractor = draft.output, extractor
+        self._journal = draft.scratch / "journal.jsonl"
+        self._entries: list[_Entry] = []
+        if self._journal.exists():
+            whole_lines = b"".join(self._journal.read_bytes().rpartition(b"\n")[:2])
+            os.truncate(self._journal, len(whole_lines))
+            self._entries = msgspec.json.Decoder(_Entry).decode_lines(whole_lines)
+        regions = sum(entry.regions for entry in self._entries)
+        thumbnail_bytes = sum(entry.thumbnail_bytes for entry in self._entries)
+        for name, size in _file_sizes(regions, thumbnail_bytes, extractor).items():
+            (self._folder / name).touch()
+            os.truncate(self._folder / name, size)
+
+    @property
+    def names(self) -> list[str]:
+        return [entry.name for entry in self._entries]
+
+    def append(self, images: Iterable[StoredImage]) -> None:
+        """Writes the images as one unit: after a crash either all of them count, or some are redone."""
+        added = []
+        with ExitStack() as stack:
+            files = {
+                name: stack.enter_context((self._folder / name).open("ab"))
+                for name in (_FEATURES, _BOXES, _LABELS, _THUMBNAILS)
+            }
+            for image in images:
+                labels = np.full(len(image.features), -1) if image.labels is None else image.labels
+                files[_FEATURES].write(np.ascontiguousarray(image.features, "<f4").data)
+                files[_BOXES].write(np.ascontiguousarray(image.boxes, "<f4").data)
+                files[_LABELS].write(np.ascontiguousarray(labels, "<i4").data)
+                files[_THUMBNAILS].write(image.thumbnail)
+                added.append(_Entry(image.name, len(image.features), len(image.thumbnail)))
+            for file in files.values():
+                file.flush()
+                os.fsync(file.fileno())
+        if added:
+            with self._journal.open("ab") as journal:
+                journal.write(msgspec.json.Encoder().encode_lines(added))
+            self._entries += added
+
+    def finish(self) -> None:
+        write_json(self._folder / _ENTRIES, self._entries, indent=-1)
+        STORE.write_header(self._folder, _Header(uuid.uuid4().hex, self._extractor))
