@@ -1,0 +1,84 @@
+"""Writing a bundle: weights, vocabularies, checked graphs and the manifest."""
+
+import hashlib
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+
+from vqaprobe_core.bundle import BUNDLE, WEIGHTS, Manifest, write_vocabularies
+from vqaprobe_core.folders import drafting
+from vqaprobe_core.graphs import GraphFormat, Signature, answer_signature, extract_signature, sensitivity_signature
+from vqaprobe_core.tiles import answer_inputs
+from vqaprobe_models.export.graph_files import load_graph, write_onnx, write_torchscript
+from vqaprobe_models.export.parity import check_answer_graph, check_sensitivity_graph, random_tile
+from vqaprobe_models.export.triton_config import triton_config
+from vqaprobe_models.trained import TrainedModel
+
+_Graphs = dict[str, tuple[GraphFormat, Signature]]
+
+_CAPABILITIES = ["answers", "region-mask", "mean-image", "mean-question", "joint-embedding", "sensitivity"]
+
+
+def export(model: TrainedModel, target: Path, graph_format: GraphFormat = "onnx", overwrite: bool = False) -> None:
+    with drafting(target, BUNDLE, overwrite) as draft:
+        write_bundle(model, draft.output, target.resolve().name, graph_format)
+
+
+def write_bundle(model: TrainedModel, folder: Path, name: str, graph_format: GraphFormat) -> None:
+    """Fills `folder`, which is emptied first, since a resumed draft may hold half an export."""
+    shutil.rmtree(folder)
+    folder.mkdir()
+    model.module.cpu().eval().requires_grad_(False)
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(model.module.state_dict()))
+    write_vocabularies(folder, model.tokenizer, model.answers)
+    graphs = _write_graphs(model, folder, graph_format)
+    manifest = Manifest(
+        name=re.sub(r"[^A-Za-z0-9_-]+", "_", name),
+        hash=_content_hash(folder),
+        architecture=model.architecture,
+        sizes=model.sizes,
+        capabilities=_CAPABILITIES + (["photographs"] if "extract" in graphs else []),
+        tile_layout="trie",
+        extractor=model.extractor,
+        graphs={graph: file_format for graph, (file_format, _) in graphs.items()},
+        training=model.training,
+    )
+    for graph, (file_format, signature) in graphs.items():
+        path = manifest.graph_path(folder, graph)
+        path.parent.mkdir(parents=True)
+        (folder / graph).rename(path)
+        config = triton_config(manifest.triton_name(graph), file_format, signature, graph == "sensitivity")
+        (path.parents[1] / "config.pbtxt").write_text(config)
+    BUNDLE.write_header(folder, manifest)
+
+
+def _write_graphs(model: TrainedModel, folder: Path, graph_format: GraphFormat) -> _Graphs:
+    """Each graph goes to a file named after it, and is checked as read back from there."""
+    module, feature_size = model.module, model.extractor.feature_size
+    graphs: _Graphs = {
+        "answer": (graph_format, answer_signature(feature_size, model.sizes["hidden"])),
+        "sensitivity": ("torchscript", sensitivity_signature(feature_size)),
+    }
+    if graph_format == "onnx":
+        example = answer_inputs(random_tile(module, (2, 7, 4, 6), np.random.default_rng(0)), top_k=1)
+        write_onnx(module.answer_graph().eval(), graphs["answer"][1], example, folder / "answer", script=True)
+    else:
+        write_torchscript(module.answer_graph().eval(), folder / "answer")
+    check_answer_graph(module, load_graph(folder / "answer", *graphs["answer"]))
+    write_torchscript(module.sensitivity_graph().eval(), folder / "sensitivity")
+    check_sensitivity_graph(module, load_graph(folder / "sensitivity", *graphs["sensitivity"]))
+    if model.extract_graph and model.extractor.image_size:  # checked when the store was made
+        shutil.copyfile(model.extract_graph, folder / "extract")
+        graphs["extract"] = ("onnx", extract_signature(model.extractor.image_size, feature_size))
+    return graphs
+
+
+def _content_hash(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.iterdir()):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]

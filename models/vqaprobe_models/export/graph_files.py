@@ -1,0 +1,71 @@
+"""Writing a module as ONNX or TorchScript, and running the written file."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import onnx
+import torch
+from torch import nn
+
+from vqaprobe_core.arrays import Tensors
+from vqaprobe_core.graphs import GraphFormat, Signature
+from vqaprobe_core.onnx_graph import OnnxGraph
+
+_OPSET = 17
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    # torch warns that TorchScript is deprecated, which a user can do nothing about.
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _arguments(signature: Signature, inputs: Tensors) -> tuple[torch.Tensor, ...]:
+    return tuple(torch.tensor(inputs[spec.name]) for spec in signature.inputs)
+
+
+def write_torchscript(module: nn.Module, path: Path) -> None:
+    with _quietly():
+        torch.jit.save(torch.jit.script(module), str(path))
+
+
+def write_onnx(module: nn.Module, signature: Signature, example: Tensors, path: Path, script: bool) -> None:
+    """`script` is needed where control flow depends on the input: tracing would freeze it silently."""
+    with _quietly(), torch.no_grad():
+        torch.onnx.export(
+            torch.jit.script(module) if script else module,
+            _arguments(signature, example),
+            str(path),
+            dynamo=False,
+            opset_version=_OPSET,
+            input_names=[spec.name for spec in signature.inputs],
+            output_names=[spec.name for spec in signature.outputs],
+            dynamic_axes={
+                spec.name: {axis: size for axis, size in enumerate(spec.shape) if isinstance(size, str)}
+                for spec in signature.inputs
+            },
+        )
+    # The exporter guesses output shapes from the example, and Triton holds config.pbtxt against them.
+    model = onnx.load(path)
+    for output, spec in zip(model.graph.output, signature.outputs, strict=True):
+        output.type.CopyFrom(onnx.helper.make_tensor_type_proto(output.type.tensor_type.elem_type, spec.shape))
+    onnx.save(model, path)
+
+
+def load_graph(path: Path, graph_format: GraphFormat, signature: Signature) -> Callable[[Tensors], Tensors]:
+    names = [spec.name for spec in signature.outputs]
+    if graph_format == "onnx":
+        graph = OnnxGraph(path, "cpu")
+        return lambda inputs: graph.run(inputs, names)
+    with _quietly():
+        module = torch.jit.load(str(path))
+
+    def run(inputs: Tensors) -> Tensors:
+        with torch.no_grad(), torch.jit.optimized_execution(False):  # as Triton runs it
+            outputs = module(*_arguments(signature, inputs))
+        return {name: output.numpy() for name, output in zip(names, outputs, strict=True)}
+
+    return run

@@ -1,0 +1,83 @@
+"""Filling an image store from a folder of photographs."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from vqaprobe_core.arrays import Pixels
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.folders import check_target, drafting
+from vqaprobe_core.graphs import BOXES, FEATURES
+from vqaprobe_core.image_ids import PhotoFolder
+from vqaprobe_core.onnx_graph import OnnxGraph
+from vqaprobe_core.photos import open_photo, square_pixels, thumbnail
+from vqaprobe_core.settings import FeatureSettings
+from vqaprobe_core.store import EXTRACT_GRAPH, STORE, ImageStore, StoredImage, StoreWriter
+from vqaprobe_models.backbone import GridBackbone
+
+_CHUNK = 128  # photographs decoded ahead, and the most that an interruption loses
+_BATCH_PIXELS = {"cpu": 4 * 224 * 224, "cuda": 128 * 224 * 224}  # on a CPU, small batches stay in cache
+
+_Decoded = tuple[str, Pixels, bytes]
+
+
+def build_store(
+    photos: PhotoFolder,
+    target: Path,
+    settings: FeatureSettings,
+    on_error: Callable[[str], None],
+    names: Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> ImageStore:
+    """Extracts `names`, or every photograph. One that cannot be read goes to `on_error` and is left out."""
+    check_target(target, STORE, overwrite)
+    names = photos.index.names if names is None else names
+    backbone = GridBackbone(settings.backbone, settings.image_size)
+    key = hashlib.sha256(f"{backbone.extractor.fingerprint} {photos.path.resolve()}".encode()).hexdigest()
+    with drafting(target, STORE, overwrite, resume_key=key) as draft:
+        backbone.export(draft.output / EXTRACT_GRAPH)
+        graph = OnnxGraph(draft.output / EXTRACT_GRAPH, settings.device)
+        writer = StoreWriter(draft, backbone.extractor)
+        done = set(writer.names)
+        remaining = [name for name in names if name not in done]
+        finished = len(names) - len(remaining)
+        with tqdm(desc="features", total=len(names), initial=finished, unit=" images", disable=None) as bar:
+            for chunk in _decoded_chunks(photos.path, remaining, settings.image_size, on_error):
+                writer.append(_extracted(graph, chunk, settings.image_size))
+                bar.update(len(chunk))
+        if not writer.names:
+            raise VqaProbeError(f"no photograph in {photos.path} could be read")
+        writer.finish()
+    return ImageStore(target)
+
+
+def _decoded_chunks(
+    folder: Path, names: Sequence[str], size: int, on_error: Callable[[str], None]
+) -> Iterator[list[_Decoded]]:
+    def decode(name: str) -> _Decoded | None:
+        try:
+            photo = open_photo(folder / name, str(folder / name), size)
+        except VqaProbeError as error:
+            on_error(str(error))
+            return None
+        return name, square_pixels(photo, size), thumbnail(photo)
+
+    with ThreadPoolExecutor() as pool:
+        ahead = pool.map(decode, names[:_CHUNK])
+        for end in range(_CHUNK, len(names) + _CHUNK, _CHUNK):
+            chunk = [decoded for decoded in ahead if decoded]
+            ahead = pool.map(decode, names[end : end + _CHUNK])
+            yield chunk
+
+
+def _extracted(graph: OnnxGraph, chunk: list[_Decoded], size: int) -> Iterator[StoredImage]:
+    batch_size = max(1, _BATCH_PIXELS[graph.device] // size**2)
+    for start in range(0, len(chunk), batch_size):
+        names, pixels, thumbnails = zip(*chunk[start : start + batch_size], strict=True)
+        outputs = graph.run({"pixels": np.stack(pixels)}, [FEATURES, BOXES])
+        for name, features, boxes, small in zip(names, outputs[FEATURES], outputs[BOXES], thumbnails, strict=True):
+            yield StoredImage(name, features, boxes, thumbnail=small)

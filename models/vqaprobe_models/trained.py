@@ -1,0 +1,46 @@
+"""An eager model with all that a bundle says about it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+
+from vqaprobe_core.bundle import WEIGHTS, Bundle
+from vqaprobe_core.errors import VqaProbeError, first_line
+from vqaprobe_core.store import Extractor
+from vqaprobe_core.tokenizer import WordTokenizer
+from vqaprobe_models.architectures import architecture_named
+from vqaprobe_models.architectures.base import Architecture
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    architecture: str
+    sizes: dict[str, int]
+    module: Architecture
+    tokenizer: WordTokenizer
+    answers: list[str]
+    extractor: Extractor
+    extract_graph: Path | None
+    training: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        bundle = Bundle(path)
+        manifest = bundle.manifest
+        module = architecture_named(manifest.architecture)(**manifest.sizes)
+        try:
+            module.load_state_dict(safetensors.torch.load_file(path / WEIGHTS))
+        except (RuntimeError, safetensors.SafetensorError) as error:
+            raise VqaProbeError(f"cannot load {path / WEIGHTS}: {first_line(error)}") from None
+        return cls(
+            manifest.architecture,
+            manifest.sizes,
+            module.eval().requires_grad_(False),
+            bundle.tokenizer,
+            bundle.answers,
+            manifest.extractor,
+            bundle.graph_path("extract") if "extract" in manifest.graphs else None,
+            manifest.training,
+        )

@@ -1,0 +1,1 @@
+"""Training an architecture on a data set and an image store."""

@@ -1,0 +1,101 @@
+"""Soft-score training with early stopping, resumable after any epoch."""
+
+import copy
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from tqdm import tqdm
+
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.settings import TrainingSettings
+from vqaprobe_models.architectures.base import Architecture
+from vqaprobe_models.training.examples import Examples
+
+_MAX_GRADIENT_NORM = 0.25
+
+
+@dataclass
+class Progress:
+    epoch: int = 0
+    best_epoch: int = 0
+    best_accuracy: float | None = None
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+def fit(
+    model: Architecture,
+    training: Examples,
+    validation: Examples,
+    settings: TrainingSettings,
+    checkpoint: Path,
+    say: Callable[[str], None],
+) -> Progress:
+    """Leaves `model` with the weights of its best epoch, or of the last where nothing is held out."""
+    optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
+    progress = Progress()
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
+        model.load_state_dict(saved["model"])
+        optimiser.load_state_dict(saved["optimiser"])
+        progress = Progress(**saved["progress"])
+        say(f"resuming after epoch {progress.epoch}")
+    while progress.epoch < settings.epochs and progress.epoch - progress.best_epoch < settings.patience:
+        progress.epoch += 1
+        loss = _train_epoch(model, optimiser, training, settings, progress.epoch)
+        if not math.isfinite(loss):
+            raise VqaProbeError(f"training diverged in epoch {progress.epoch}: lower --learning-rate")
+        accuracy = _accuracy(model, validation, settings.batch_size) if len(validation) else None
+        if accuracy is None or progress.best_accuracy is None or accuracy > progress.best_accuracy:
+            progress.best_epoch, progress.best_accuracy = progress.epoch, accuracy
+            progress.best_weights = copy.deepcopy(model.state_dict())
+        _save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "progress": vars(progress)}, checkpoint)
+        held_out = "" if accuracy is None else f", validation accuracy {accuracy:.2f}%"
+        say(f"epoch {progress.epoch}/{settings.epochs}: loss {loss:.4f}{held_out}")
+    model.load_state_dict(progress.best_weights)
+    return progress
+
+
+def _train_epoch(
+    model: Architecture, optimiser: torch.optim.Optimizer, examples: Examples, settings: TrainingSettings, epoch: int
+) -> float:
+    # Seeded by the epoch, so that a resumed run equals an undisturbed one.
+    random = np.random.default_rng([settings.seed, epoch])
+    torch.manual_seed(int(random.integers(1 << 62)))
+    model.train()
+    total = torch.zeros((), device=model.mean_image.device)
+    batches = examples.batches(settings.batch_size, random)
+    steps = math.ceil(len(examples) / settings.batch_size)
+    for tile, scores in tqdm(batches, f"epoch {epoch}", steps, leave=False, unit=" batches", disable=None):
+        logits = model.tile_logits(tile)
+        loss = binary_cross_entropy_with_logits(logits, scores.to(logits.device), reduction="sum")
+        optimiser.zero_grad()
+        (loss / len(scores)).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
+        optimiser.step()
+        total += loss.detach()
+    return float(total) / len(examples)
+
+
+@torch.no_grad()
+def _accuracy(model: Architecture, examples: Examples, batch_size: int) -> float:
+    model.eval()
+    total = 0.0
+    for tile, scores in examples.batches(batch_size):
+        total += float(scores.gather(1, model.tile_logits(tile).argmax(dim=1, keepdim=True).cpu()).sum())
+    return 100 * total / len(examples)
+
+
+def _save(state: dict[str, object], checkpoint: Path) -> None:
+    unfinished = checkpoint.with_suffix(".new")
+    with unfinished.open("wb") as file:
+        torch.save(state, file)
+        file.flush()
+        os.fsync(file.fileno())
+    unfinished.replace(checkpoint)
