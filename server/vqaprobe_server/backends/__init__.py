@@ -1,0 +1,30 @@
+"""Where graphs run."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from vqaprobe_core.arrays import Tensors
+from vqaprobe_core.bundle import Bundle
+
+
+class Backend(Protocol):
+    name: str
+
+    def load(self, bundle: Bundle) -> None:
+        """Makes the bundle ready to answer, or says why it cannot."""
+
+    def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
+        """Called from several threads at once."""
+
+    def close(self) -> None: ...
+
+
+def open_backend(triton: str | None, device: str) -> Backend:
+    # Imported here, since neither backend needs the other's libraries.
+    if triton:
+        from vqaprobe_server.backends.triton import TritonBackend
+
+        return TritonBackend(triton)
+    from vqaprobe_server.backends.embedded import EmbeddedBackend
+
+    return EmbeddedBackend(device)

@@ -1,0 +1,64 @@
+"""Graphs in this process, on ONNX Runtime and TorchScript."""
+
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from vqaprobe_core.arrays import Tensors
+from vqaprobe_core.bundle import Bundle
+from vqaprobe_core.errors import VqaProbeError, first_line
+
+
+class _Graph(Protocol):
+    device: str
+
+    def run(self, inputs: Tensors, outputs: Sequence[str]) -> Tensors: ...
+
+
+class EmbeddedBackend:
+    name = "embedded"
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._graphs: dict[str, _Graph] = {}
+        self._loading = threading.Lock()
+        self._running = threading.Lock()  # each graph uses every core, so two at once only slow each other
+
+    def load(self, bundle: Bundle) -> None:
+        # The other graphs wait for their first use: importing torch alone takes seconds.
+        self.name = f"embedded ({self._graph(bundle, 'answer').device})"
+
+    def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
+        loaded = self._graph(bundle, graph)
+        with self._running:
+            return loaded.run(inputs, outputs)
+
+    def close(self) -> None:
+        self._graphs.clear()
+
+    def _graph(self, bundle: Bundle, graph: str) -> _Graph:
+        key = bundle.manifest.triton_name(graph)
+        if key not in self._graphs:
+            with self._loading:
+                if key not in self._graphs:
+                    self._graphs[key] = self._read(bundle.graph_path(graph), bundle.manifest.graphs[graph])
+        return self._graphs[key]
+
+    def _read(self, path: Path, graph_format: str) -> _Graph:
+        try:
+            if graph_format == "onnx":
+                from vqaprobe_core.onnx_graph import OnnxGraph
+
+                return OnnxGraph(path, self._device)
+            from vqaprobe_server.backends.torchscript import TorchScriptGraph
+
+            return TorchScriptGraph(path, self._device)
+        except ModuleNotFoundError as error:
+            raise VqaProbeError(
+                f"running this graph without Triton needs {error.name}: install vqaprobe with the [all] extra"
+            ) from None
+        except VqaProbeError:
+            raise
+        except Exception as error:  # the runtimes have no common error type
+            raise VqaProbeError(f"cannot load {path.parents[1].name}: {first_line(error)}") from None

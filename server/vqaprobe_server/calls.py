@@ -1,0 +1,168 @@
+"""The work behind Probe and Sensitivity: check the items, start a job, and write the reply."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import grpc
+import numpy as np
+
+from vqaprobe_core.arrays import Floats
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.graphs import ANSWERS, SCORES, SENSITIVITIES
+from vqaprobe_core.store import Regions
+from vqaprobe_proto import probe_pb2 as wire
+from vqaprobe_server import probes
+from vqaprobe_server.images import ImageResolver
+from vqaprobe_server.limits import LIMITS
+from vqaprobe_server.metrics import Metrics
+from vqaprobe_server.planner import Job
+from vqaprobe_server.probes.rows import Batch
+from vqaprobe_server.served_model import ServedModel
+from vqaprobe_server.tagging import Tagger
+
+Reply = TypeVar("Reply")
+
+_NO_IMAGE: Floats = np.zeros((0, 0), np.float32)
+
+
+@dataclass(frozen=True)
+class Started(Generic[Reply]):
+    job: Job
+    reply: Callable[[], Reply]  # once the job is done
+
+
+@dataclass(frozen=True)
+class _Checked:
+    items: list[int]  # those without an error
+    errors: list[wire.ItemError]
+    regions: dict[int, Regions]
+    features: list[Floats]  # by the request's image index
+
+
+class Calls:
+    def __init__(self, images: ImageResolver, tagger: Tagger, metrics: Metrics) -> None:
+        self._images, self._tagger, self._metrics = images, tagger, metrics
+
+    def start_probe(self, model: ServedModel, request: wire.ProbeRequest) -> Started[wire.ProbeResponse]:
+        _require_within_limits(request)
+        probes.require_known(request.probes)
+        crossing = "cross-image" in request.probes
+        LIMITS.require("variants", sum(len(item.other_images) for item in request.items) if crossing else 0)
+        questions = [item.question for item in request.items]
+        needs = [[item.image, *item.other_images] if crossing else [item.image] for item in request.items]
+        checked = self._check(model, request.images, questions, needs, {})
+        top_k = min(request.top_k or 1, len(model.bundle.answers))
+        with self._metrics.stage_seconds.labels(model.name, "expand").time():
+            kept = checked.items
+            images = np.array([needs[item][0] for item in kept], np.int64)
+            batch = Batch([questions[i] for i in kept], images, [needs[i][1:] for i in kept], self._tagger)
+            variants = probes.expand(batch, request.probes)
+            LIMITS.require("variants", len(variants.item))
+            job, row_pair = model.start_answers(checked.features, variants.texts, variants.image, variants.text, top_k)
+
+        def reply() -> wire.ProbeResponse:
+            given, answer = np.unique(job.outputs[ANSWERS], return_inverse=True)
+            self._metrics.variants.labels(model.name).inc(len(row_pair))
+            return wire.ProbeResponse(
+                model_hash=model.manifest.hash,
+                errors=checked.errors,
+                top_k=top_k,
+                item=np.array(kept, np.int64)[variants.item].tolist(),
+                image=variants.image.tolist(),
+                label=variants.label.tolist(),
+                text=variants.text.tolist(),
+                answer=answer[row_pair].ravel().tolist(),
+                score=job.outputs[SCORES][row_pair].ravel().tolist(),
+                labels=[wire.Label(probe=probe, variant=variant) for probe, variant in variants.labels],
+                texts=variants.texts,
+                answers=[model.bundle.answers[index] for index in given.tolist()],
+            )
+
+        return Started(job, reply)
+
+    def start_sensitivity(
+        self, model: ServedModel, request: wire.SensitivityRequest
+    ) -> Started[wire.SensitivityResponse]:
+        _require_within_limits(request)
+        best = [-1 - rank for rank in range(min(request.top_k or 1, len(model.bundle.answers)))]
+        wanted: dict[int, list[int]] = {}
+        faults: dict[int, VqaProbeError] = {}
+        for position, item in enumerate(request.items):
+            try:
+                LIMITS.require("answers", len(item.answers), "the item")
+                wanted[position] = [model.answer_index(answer) for answer in item.answers] or best
+            except VqaProbeError as error:
+                faults[position] = error
+        questions, images = [item.question for item in request.items], [item.image for item in request.items]
+        checked = self._check(model, request.images, questions, [[image] for image in images], faults)
+        kept = checked.items
+        targets = np.zeros((len(kept), max((len(wanted[item]) for item in kept), default=0)), np.int64)
+        for row, position in zip(targets, kept, strict=True):
+            row[: len(wanted[position])] = wanted[position]
+        image = np.array([images[item] for item in kept], np.int64)
+        job, item_pair = model.start_sensitivities(
+            checked.features, [questions[item] for item in kept], image, targets, request.on_logits
+        )
+
+        def result(item: int, pair: int) -> wire.ItemSensitivity:
+            count, regions = len(wanted[item]), checked.regions[images[item]]
+            return wire.ItemSensitivity(
+                item=item,
+                answers=[model.bundle.answers[index] for index in job.outputs[ANSWERS][pair, :count]],
+                scores=job.outputs[SCORES][pair, :count].tolist(),
+                sensitivities=job.outputs[SENSITIVITIES][pair, :count, : len(regions.features)].ravel().tolist(),
+                boxes=[] if regions.boxes is None else regions.boxes.ravel().tolist(),
+            )
+
+        return Started(
+            job,
+            lambda: wire.SensitivityResponse(
+                model_hash=model.manifest.hash, errors=checked.errors, results=map(result, kept, item_pair.tolist())
+            ),
+        )
+
+    def _check(
+        self,
+        model: ServedModel,
+        images: Sequence[wire.Image],
+        questions: Sequence[str],
+        needs: Sequence[Sequence[int]],
+        faults: dict[int, VqaProbeError],
+    ) -> _Checked:
+        """`needs` holds each item's image indices, and `faults` what is already known to be wrong."""
+        for item, (question, needed) in enumerate(zip(questions, needs, strict=True)):
+            try:
+                LIMITS.require("question_characters", len(question), "the item")
+                if not question.strip():
+                    raise VqaProbeError("the question is blank")
+                if max(needed) >= len(images):
+                    raise VqaProbeError(f"the item asks for image {max(needed)}, but the request has {len(images)}")
+            except VqaProbeError as error:
+                faults[item] = error
+        wanted = {image for item, needed in enumerate(needs) if item not in faults for image in needed}
+        with self._metrics.stage_seconds.labels(model.name, "images").time():
+            resolved = self._images.resolve(model, images, sorted(wanted))
+        regions = {index: image for index, image in resolved.items() if isinstance(image, Regions)}
+        if len(regions) < len(resolved):
+            for item, needed in enumerate(needs):
+                for image in map(resolved.get, needed):
+                    if isinstance(image, VqaProbeError):
+                        faults.setdefault(item, image)
+        self._metrics.items.labels(model.name, "accepted").inc(len(questions) - len(faults))
+        self._metrics.items.labels(model.name, "refused").inc(len(faults))
+        return _Checked(
+            [item for item in range(len(questions)) if item not in faults],
+            [
+                wire.ItemError(item=item, code=grpc.StatusCode[error.status].value[0], message=str(error))
+                for item, error in sorted(faults.items())
+            ],
+            regions,
+            [regions[index].features if index in regions else _NO_IMAGE for index in range(len(images))],
+        )
+
+
+def _require_within_limits(request: wire.ProbeRequest | wire.SensitivityRequest) -> None:
+    LIMITS.require("items", len(request.items))
+    LIMITS.require("images", len(request.images))
+    LIMITS.require("answers", request.top_k, "top_k")

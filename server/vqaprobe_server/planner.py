@@ -1,0 +1,157 @@
+"""Cuts waiting jobs into tiles, merging the jobs of concurrent requests, and runs them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from vqaprobe_core.arrays import Floats, Indices, Tensors
+from vqaprobe_core.errors import UnavailableError
+from vqaprobe_core.tiles import Tile
+from vqaprobe_core.tokenizer import Tokens
+
+_WORKERS = 2  # one prepares the next tile while the other waits for the backend
+
+
+@dataclass(frozen=True)
+class TileLimits:
+    """Regions count with their padding, since a tile pads every image to its longest."""
+
+    pairs: int
+    image_regions: int  # images × regions
+    pair_regions: int  # pairs × regions
+
+
+@dataclass(eq=False)
+class Job:
+    """One request's pairs. `pair_image` is sorted, so that an image is rarely split between tiles."""
+
+    images: Sequence[Floats]
+    texts: Sequence[Tokens]
+    pair_image: Indices
+    pair_text: Indices
+    outputs: Tensors  # a row per pair, which the planner fills
+    extras: Tensors = field(default_factory=dict)  # a row per pair, for the graph
+    done: Future[None] = field(default_factory=Future)  # cancelling it drops what has not run
+    planned: int = 0
+    answered: int = 0
+
+
+@dataclass(frozen=True)
+class Piece:
+    job: Job
+    pairs: slice
+
+
+class Planner:
+    def __init__(self, run: Callable[[Sequence[Piece]], Tensors], limits: TileLimits) -> None:
+        self._run, self._limits = run, limits
+        self._waiting: deque[Job] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._workers = [threading.Thread(target=self._work, name="tiles", daemon=True) for _ in range(_WORKERS)]
+        for worker in self._workers:
+            worker.start()
+
+    def submit(self, job: Job) -> None:
+        if not len(job.pair_image):
+            job.done.set_result(None)
+            return
+        with self._changed:
+            if self._closed:
+                raise UnavailableError("the server is shutting down")
+            self._waiting.append(job)
+            self._changed.notify()
+
+    def queued_pairs(self) -> int:
+        with self._changed:
+            return sum(len(job.pair_image) - job.planned for job in self._waiting)
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for job in self._waiting:
+                job.done.cancel()
+            self._changed.notify_all()
+        for worker in self._workers:
+            worker.join()
+
+    def _work(self) -> None:
+        while pieces := self._next_pieces():
+            try:
+                self._deliver(pieces, self._run(pieces))
+            except Exception as error:  # the waiting handlers raise it
+                for piece in pieces:
+                    with suppress(InvalidStateError):
+                        piece.job.done.set_exception(error)
+            del pieces  # or an idle worker would keep the last requests' images alive
+
+    def _next_pieces(self) -> list[Piece]:
+        with self._changed:
+            while not self._closed:
+                if pieces := self._take():
+                    if self._waiting:
+                        self._changed.notify()
+                    return pieces
+                self._changed.wait()
+            return []
+
+    def _take(self) -> list[Piece]:
+        """Takes pairs in order of arrival, image by image, until a limit is reached."""
+        limits = self._limits
+        starts: dict[Job, int] = {}
+        pairs = images = regions = 0
+        while self._waiting:
+            job = self._waiting[0]
+            if job.planned == len(job.pair_image) or job.done.done():
+                self._waiting.popleft()
+                continue
+            image = job.pair_image[job.planned]
+            wanted = int(job.pair_image.searchsorted(image, "right")) - job.planned
+            regions = max(regions, len(job.images[image]))
+            room = min(limits.pairs, max(1, limits.pair_regions // regions)) - pairs
+            if pairs and (wanted > room or (images + 1) * regions > limits.image_regions):
+                break
+            starts.setdefault(job, job.planned)
+            job.planned += min(wanted, room)
+            pairs, images = pairs + min(wanted, room), images + 1
+        return [Piece(job, slice(start, job.planned)) for job, start in starts.items()]
+
+    def _deliver(self, pieces: Sequence[Piece], outputs: Tensors) -> None:
+        first = 0
+        for piece in pieces:
+            job, count = piece.job, piece.pairs.stop - piece.pairs.start
+            for name, target in job.outputs.items():
+                rows, source = target[piece.pairs], outputs[name][first : first + count]
+                # The tile is as wide as its widest job, and a job as wide as its widest image.
+                common = tuple(map(slice, map(min, rows.shape, source.shape)))
+                rows[common] = source[common]
+            first += count
+            with self._changed, suppress(InvalidStateError):
+                job.answered += count
+                if job.answered == len(job.pair_image):
+                    job.done.set_result(None)
+
+
+def merged_tile(pieces: Sequence[Piece]) -> Tile:
+    images: list[Floats] = []
+    slots: dict[tuple[int, int], int] = {}
+    texts: dict[Tokens, int] = {}
+    pair_slot, pair_text = [], []
+    for piece in pieces:
+        job = piece.job
+        used, inverse = np.unique(job.pair_image[piece.pairs], return_inverse=True)
+        positions = []
+        for image in (job.images[index] for index in used.tolist()):
+            # Requests for one stored or cached image get views of the same memory.
+            positions.append(slots.setdefault((image.ctypes.data, len(image)), len(images)))
+            if positions[-1] == len(images):
+                images.append(image)
+        pair_slot.append(np.array(positions)[inverse])
+        used, inverse = np.unique(job.pair_text[piece.pairs], return_inverse=True)
+        pair_text.append(np.array([texts.setdefault(job.texts[i], len(texts)) for i in used.tolist()])[inverse])
+    return Tile(images, list(texts), np.concatenate(pair_slot), np.concatenate(pair_text))

@@ -1,0 +1,39 @@
+"""POS drop (Agrawal et al. 2016, section 3.2): the question without each class of words."""
+
+import re
+from collections.abc import Sequence
+
+from vqaprobe_server.probes.cutting import closed, split_closing
+from vqaprobe_server.probes.rows import Batch, Rows, text_rows
+from vqaprobe_server.tagging import WORD_CLASSES, Word
+
+_POSITIONS = {word_class: position for position, word_class in enumerate(WORD_CLASSES)}
+_STRANDED_COMMAS = re.compile(r"(?:^| )[,;:]+(?= |$)")
+
+
+def without_each_class(question: str, words: Sequence[Word]) -> list[str]:
+    body, closing = split_closing(question)
+    spans: dict[str, list[Word]] = {}
+    for word in words:
+        if word[2]:
+            spans.setdefault(word[2], []).append(word)
+    texts = [question] * len(WORD_CLASSES)
+    for word_class, dropped in spans.items():
+        texts[_POSITIONS[word_class]] = closed(_cut(body, dropped), closing) if len(dropped) < len(words) else ""
+    return texts
+
+
+def _cut(body: str, dropped: Sequence[Word]) -> str:
+    pieces, position = [], 0
+    for start, end, _ in dropped:
+        pieces.append(body[position:start])
+        position = end
+    pieces.append(body[position:])
+    # Joined by spaces, so that the neighbours of a dropped word never fuse into a new one.
+    return _STRANDED_COMMAS.sub("", " ".join(" ".join(pieces).split())).lstrip()
+
+
+def expand(batch: Batch) -> Rows:
+    tagged = zip(batch.questions, batch.tagger.tag(batch.questions), strict=True)
+    texts = [text for question, words in tagged for text in without_each_class(question, words)]
+    return text_rows(batch, WORD_CLASSES, texts)
