@@ -56,9 +56,7 @@ def fit_corrections(examples: list[Example]) -> dict[str, str]:
             labels[word] = label
             errors[label] = count_errors(tagger, examples_of[word][:EXAMPLES_PER_WORD])
         best = min(errors, key=errors.__getitem__)
-        labels[word] = corrections[word] = (
-            best if errors[original] - errors[best] >= MINIMUM_GAIN else original
-        )
+        labels[word] = corrections[word] = best if errors[original] - errors[best] >= MINIMUM_GAIN else original
         if labels[word] == original:
             del corrections[word]
     return corrections

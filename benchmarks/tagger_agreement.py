@@ -45,9 +45,7 @@ def compare(reference: Tagger, tagger: Tagger, questions: Sequence[str]) -> Conf
 
 
 def agreement(confusion: Confusion) -> float:
-    return (
-        sum(count for (expected, found), count in confusion.items() if expected == found) / confusion.total()
-    )
+    return sum(count for (expected, found), count in confusion.items() if expected == found) / confusion.total()
 
 
 def print_table(confusion: Confusion) -> None:

@@ -1,0 +1,22 @@
+"""The client of a vqaprobe server, and audits on top of it."""
+
+from vqaprobe.async_client import AsyncClient
+from vqaprobe.client import Client
+from vqaprobe.items import ImageId, Item
+from vqaprobe.results import Answer, ProbeResult, SensitivityResult, Variant
+from vqaprobe_core.errors import LimitError, NotFoundError, UnavailableError, VqaProbeError
+
+__all__ = [
+    "Answer",
+    "AsyncClient",
+    "Client",
+    "ImageId",
+    "Item",
+    "LimitError",
+    "NotFoundError",
+    "ProbeResult",
+    "SensitivityResult",
+    "UnavailableError",
+    "Variant",
+    "VqaProbeError",
+]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -27,7 +27,7 @@ def read_text(path: Path) -> str:
         raise VqaProbeError(f"cannot read {path}: it is not UTF-8 text") from None
 
 
-def read_json(path: Path, shape: type[T] | Any) -> T:
+def read_json(path: Path, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(read_text(path), type=shape)
     except msgspec.DecodeError as error:
@@ -90,9 +90,7 @@ def check_target(target: Path, kind: FolderKind, overwrite: bool) -> None:
 
 
 @contextmanager
-def drafting(
-    target: Path, kind: FolderKind, overwrite: bool = False, resume_key: str | None = None
-) -> Iterator[Draft]:
+def drafting(target: Path, kind: FolderKind, overwrite: bool = False, resume_key: str | None = None) -> Iterator[Draft]:
     """Builds `target` in `<target>.partial` and renames it into place on success.
 
     With a `resume_key`, which names the job's inputs and settings, a draft whose scratch folder holds

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from vqaprobe_core.arrays import Pixels
 from vqaprobe_core.errors import LimitError, VqaProbeError, first_line
@@ -29,7 +29,7 @@ def open_photo(source: Path | bytes, name: str, size: int) -> Image.Image:
             return _as_rgb(ImageOps.exif_transpose(photo))
     except Image.DecompressionBombError:
         raise LimitError(f"image {name} has more than {MAX_PIXELS:,} pixels") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise VqaProbeError(f"image {name} is corrupt, or not one of {', '.join(_FORMATS)}") from None
     except Exception as error:  # Pillow's parsers raise many types on damaged files
         raise VqaProbeError(f"cannot read image {name}: {first_line(error)}") from None

@@ -65,6 +65,11 @@ def _on_disagreement(references: Sequence[str]) -> Callable[[str], str]:
 _SCORERS = {"normalised": _always, "official": _on_disagreement}
 
 
+def require_scorer(scorer: str) -> None:
+    if scorer not in _SCORERS:
+        raise VqaProbeError(f"unknown scorer {scorer!r}: choose from {', '.join(_SCORERS)}")
+
+
 @lru_cache(maxsize=1024)
 def _credit(matches: int, references: int) -> float:
     """min(1, matches / 3), averaged over the ways of leaving one reference out."""
@@ -84,8 +89,7 @@ def accuracies(
     answers: Sequence[Sequence[str]], references: Sequence[Sequence[str]], scorer: str = "normalised"
 ) -> np.ndarray:
     """[questions, answers per question], each between 0 and 1."""
-    if scorer not in _SCORERS:
-        raise VqaProbeError(f"unknown scorer {scorer!r}: choose from {', '.join(_SCORERS)}")
+    require_scorer(scorer)
     rows = []
     for candidates, question_references in zip(answers, references, strict=True):
         form = _SCORERS[scorer](question_references)

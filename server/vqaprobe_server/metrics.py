@@ -9,15 +9,11 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self.requests = Counter(
-            "vqaprobe_requests", "Finished calls", ["method", "code"], registry=registry
-        )
+        self.requests = Counter("vqaprobe_requests", "Finished calls", ["method", "code"], registry=registry)
         self.request_seconds = Histogram(
             "vqaprobe_request_seconds", "Time per call", ["method"], buckets=_SECONDS, registry=registry
         )
-        self.items = Counter(
-            "vqaprobe_items", "Items received", ["model", "outcome"], registry=registry
-        )
+        self.items = Counter("vqaprobe_items", "Items received", ["model", "outcome"], registry=registry)
         self.variants = Counter(
             "vqaprobe_variants", "Variants answered, repeats included", ["model"], registry=registry
         )

@@ -45,7 +45,9 @@ class RunningServer:
 
 
 @contextmanager
-def serving(bundles: Sequence[Bundle], images: Images, settings: ServerSettings, address: str) -> Iterator[RunningServer]:
+def serving(
+    bundles: Sequence[Bundle], images: Images, settings: ServerSettings, address: str
+) -> Iterator[RunningServer]:
     """`address` is HOST:PORT, where port 0 picks a free one, or unix:PATH."""
     _require_consistent(bundles, images)
     tagger, metrics = load_tagger(settings.tagger), Metrics()

@@ -126,9 +126,7 @@ def test_an_output_unlike_its_configuration_is_refused(client, model, message):
     ],
     ids=["dims", "type", "missing input", "output name", "argument name"],
 )
-def test_a_configuration_unlike_its_model_does_not_load(
-    client, repository, name, model, inputs, output, message
-):
+def test_a_configuration_unlike_its_model_does_not_load(client, repository, name, model, inputs, output, message):
     write_model(repository / name, model, inputs, [output])
     with pytest.raises(InferenceServerException, match=message):
         client.load_model(name)

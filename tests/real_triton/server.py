@@ -89,9 +89,7 @@ def _environment(folder: Path) -> dict[str, str]:
     venv.create(folder, symlinks=True)
     # The pinned NumPy and ONNX Runtime shadow this interpreter's packages, which supply torch.
     packages = [str(install.BACKEND_PACKAGES), *(path for path in sys.path if path.endswith("-packages"))]
-    (folder / "lib" / f"python{install.PYTHON}" / "site-packages" / "paths.pth").write_text(
-        "\n".join(packages)
-    )
+    (folder / "lib" / f"python{install.PYTHON}" / "site-packages" / "paths.pth").write_text("\n".join(packages))
     libraries = [install.libpython_folder(), install.TRITON_LIBRARIES, os.environ.get("LD_LIBRARY_PATH")]
     return os.environ | {
         "PATH": os.pathsep.join([str(folder / "bin"), *os.get_exec_path()]),

@@ -17,8 +17,7 @@ from vqaprobe_server.tagging.lexicon_tagger import LexiconTagger
 
 SENTENCES = {
     "What's the plumber's nephew carrying?": "wh-word verb determiner noun None noun verb",
-    "How many rusty anchors lie under the pier?": "wh-word adjective adjective noun verb preposition "
-    "determiner noun",
+    "How many rusty anchors lie under the pier?": "wh-word adjective adjective noun verb preposition determiner noun",
     "Why did she quietly leave her violin and two oboes?": "wh-word verb pronoun adverb verb pronoun noun "
     "None None noun",
 }

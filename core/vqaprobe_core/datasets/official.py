@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -45,14 +46,18 @@ class _Result(msgspec.Struct, gc=False):
     answer: _Answer
 
 
+_QUESTION_LAYOUTS: Any = _QuestionFile | list[_Question]
+_ANNOTATION_LAYOUTS: Any = _AnnotationFile | list[Annotation]
+
+
 def read_questions(path: Path) -> list[Question]:
-    content: _QuestionFile | list[_Question] = read_json(path, _QuestionFile | list[_Question])
+    content: _QuestionFile | list[_Question] = read_json(path, _QUESTION_LAYOUTS)
     rows = content if isinstance(content, list) else content.questions
     return [Question(row.question_id, row.image_id, row.question or "") for row in rows]
 
 
 def read_annotations(path: Path) -> dict[str, Annotation]:
-    content: _AnnotationFile | list[Annotation] = read_json(path, _AnnotationFile | list[Annotation])
+    content: _AnnotationFile | list[Annotation] = read_json(path, _ANNOTATION_LAYOUTS)
     rows = content if isinstance(content, list) else content.annotations
     require_distinct_ids((row.question_id for row in rows), path)
     return {str(row.question_id): row for row in rows}

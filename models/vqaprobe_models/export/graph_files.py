@@ -64,7 +64,7 @@ def load_graph(path: Path, graph_format: GraphFormat, signature: Signature) -> C
         module = torch.jit.load(str(path))
 
     def run(inputs: Tensors) -> Tensors:
-        with torch.no_grad(), torch.jit.optimized_execution(False):  # as Triton runs it
+        with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             outputs = module(*_arguments(signature, inputs))
         return {name: output.numpy() for name, output in zip(names, outputs, strict=True)}
 

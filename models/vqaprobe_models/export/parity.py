@@ -30,9 +30,7 @@ def require_close(what: str, actual: np.ndarray, expected: np.ndarray, outliers:
         raise VqaProbeError(f"export refused: the {what} differ from the eager model's by {errors.max():.3g}")
 
 
-def random_tile(
-    model: Architecture, shape: tuple[int, int, int, int], random: np.random.Generator
-) -> Tile:
+def random_tile(model: Architecture, shape: tuple[int, int, int, int], random: np.random.Generator) -> Tile:
     """Ragged images, masks, shared prefixes, and the empty and the mean question."""
     image_count, regions, text_count, pairs = shape
     scale = 2 * float(model.mean_image.abs().mean()) or 1.0

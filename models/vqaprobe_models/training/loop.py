@@ -55,7 +55,9 @@ def fit(
         if accuracy is None or progress.best_accuracy is None or accuracy > progress.best_accuracy:
             progress.best_epoch, progress.best_accuracy = progress.epoch, accuracy
             progress.best_weights = copy.deepcopy(model.state_dict())
-        _save({"model": model.state_dict(), "optimiser": optimiser.state_dict(), "progress": vars(progress)}, checkpoint)
+        _save(
+            {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "progress": vars(progress)}, checkpoint
+        )
         held_out = "" if accuracy is None else f", validation accuracy {accuracy:.2f}%"
         say(f"epoch {progress.epoch}/{settings.epochs}: loss {loss:.4f}{held_out}")
     model.load_state_dict(progress.best_weights)

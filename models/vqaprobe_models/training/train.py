@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -105,7 +106,7 @@ def split_by_image(
     images = np.array([index.position(str(question.image_id)) for question in questions])
     distinct = np.random.default_rng(seed).permutation(np.unique(images))
     held_out = np.isin(images, distinct[: int(share * len(distinct))])
-    return [questions[i] for i in np.flatnonzero(~held_out)], [questions[i] for i in np.flatnonzero(held_out)]
+    return list(compress(questions, ~held_out)), list(compress(questions, held_out))
 
 
 def _trained(

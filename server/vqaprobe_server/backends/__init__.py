@@ -8,7 +8,8 @@ from vqaprobe_core.bundle import Bundle
 
 
 class Backend(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def load(self, bundle: Bundle) -> None:
         """Makes the bundle ready to answer, or says why it cannot."""

@@ -23,6 +23,6 @@ class TorchScriptGraph:
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
         arguments = {name: torch.from_numpy(array).to(self.device) for name, array in inputs.items()}
-        with torch.no_grad(), torch.jit.optimized_execution(False):
+        with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             results = self._module(**arguments)
         return {name: results[int(name.rpartition("__")[2])].cpu().numpy() for name in outputs}

@@ -15,15 +15,7 @@ _DO_AND_MODALS = {"do", "does", "did", "can", "could", "will", "would", "should"
 _SUBJECTS = {"i", "you", "he", "she", "it", "we", "they", "who", "someone", "anyone"}
 _NOUN_OPENERS = {"a", "an", "the", "his", "her", "its", "their", "my", "your", "our"}
 _TAKE_IS = _SUBJECTS | {"that", "there", "here", "let"}
-_NOUN_PHRASE = {
-    "noun",
-    "adjective",
-    "noun/verb",
-    "noun/adjective",
-    "adjective/noun",
-    "adjective/verb",
-    "side/other",
-}
+_NOUN_PHRASE = {"noun", "adjective", "noun/verb", "noun/adjective", "adjective/noun", "adjective/verb", "side/other"}
 _PREPOSITIONS = {"preposition", "preposition/adverb", "preposition/particle"}
 _LONGEST_SUBJECT = 6  # words; a bound keeps tagging linear in the text's length
 

@@ -31,9 +31,7 @@ def _check(kind, configured, tensors):
         element = declared[name].type.removeprefix("tensor(").removesuffix(")")
         data_type = "TYPE_" + FLOAT_TYPES.get(element, element.upper())
         if config["data_type"] != data_type:
-            raise ValueError(
-                f"{kind} '{name}' is {data_type}, but the configuration says {config['data_type']}"
-            )
+            raise ValueError(f"{kind} '{name}' is {data_type}, but the configuration says {config['data_type']}")
         # The configuration may fix a dimension that the model leaves free, but not the reverse.
         dims = [dim if isinstance(dim, int) else -1 for dim in declared[name].shape]
         if not fits(config["dims"], dims):

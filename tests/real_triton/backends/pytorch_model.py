@@ -16,18 +16,12 @@ class TritonPythonModel(StandIn):
             torch.set_num_threads(threads)
         # As in the native backend, the weights load under the guard and nothing calls eval().
         with torch.inference_mode(self.inference_mode):
-            self.module = torch.jit.load(
-                folder / (self.config["default_model_filename"] or "model.pt"), "cpu"
-            )
+            self.module = torch.jit.load(folder / (self.config["default_model_filename"] or "model.pt"), "cpu")
         self.input_order = _input_order(list(self.inputs), self.module.forward.schema.arguments[1:])
         self.output_indices = {name: _index(name) for name in self.outputs}
 
     def run(self, inputs):
-        with (
-            torch.jit.optimized_execution(self.optimize),
-            torch.inference_mode(self.inference_mode),
-            torch.no_grad(),
-        ):
+        with torch.jit.optimized_execution(self.optimize), torch.inference_mode(self.inference_mode), torch.no_grad():
             result = self.module(*(torch.from_numpy(inputs[name]) for name in self.input_order))
         tensors = result if isinstance(result, tuple) else (result,)
         if not all(isinstance(tensor, torch.Tensor) for tensor in tensors):

@@ -38,9 +38,7 @@ class StandIn:
             for name, array in arrays.items():  # requested or not, as in the native PyTorch backend
                 self._check_output(name, array)
             wanted = request.requested_output_names()
-            return triton.InferenceResponse(
-                [triton.Tensor(n, np.ascontiguousarray(arrays[n])) for n in wanted]
-            )
+            return triton.InferenceResponse([triton.Tensor(n, np.ascontiguousarray(arrays[n])) for n in wanted])
         except OutputMismatch as error:
             return _failure(error, triton.TritonError.INVALID_ARG)
         except Exception as error:
@@ -51,9 +49,7 @@ class StandIn:
         if array.dtype != triton.triton_string_to_numpy(data_type):
             raise OutputMismatch(f"output '{name}' is {array.dtype}, but the configuration says {data_type}")
         if not fits(array.shape, dims):
-            raise OutputMismatch(
-                f"output '{name}' has shape {array.shape}, but the configuration says {dims}"
-            )
+            raise OutputMismatch(f"output '{name}' has shape {array.shape}, but the configuration says {dims}")
 
 
 class OutputMismatch(Exception):

@@ -1,0 +1,3 @@
+from vqaprobe_cli.main import main
+
+raise SystemExit(main())

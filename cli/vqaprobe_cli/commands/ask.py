@@ -1,0 +1,114 @@
+"""ask one question of one or more images, with its variants"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vqaprobe_cli import options
+from vqaprobe_cli.printing import Problems, show
+from vqaprobe_core.errors import VqaProbeError
+
+if TYPE_CHECKING:
+    from vqaprobe import ProbeResult, SensitivityResult
+
+_SHOWN_REGIONS = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_model(parser)
+    parser.add_argument("question", metavar="QUESTION")
+    parser.add_argument("pictures", metavar="IMAGE", nargs="+", help="a photograph's file, or a stored image's id")
+    about = "any of partial,pos-drop,cross-image,sensitivity, or '' for the answer alone" + options.DEFAULT
+    parser.add_argument("--probes", metavar="LIST", type=options.names, default="partial,pos-drop", help=about)
+    about = "how many answers to show" + options.DEFAULT
+    parser.add_argument("--top-k", metavar="N", type=options.within(int, 1, 1000), default=1, help=about)
+    about = "give sensitivities for this answer instead of the best; can be repeated"
+    parser.add_argument("--answer", metavar="TEXT", action="append", default=[], help=about)
+    parser.add_argument("--on-logits", action="store_true", help="take sensitivities of logits, not probabilities")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.question.strip():
+        raise VqaProbeError("the question is blank")
+    if "cross-image" in arguments.probes and len(arguments.pictures) < 2:
+        raise VqaProbeError("the probe 'cross-image' needs two images or more")
+    entries = _ask(arguments)
+    answered = [entry for entry in entries if "error" not in entry]
+    output: dict[str, Any] = {"question": arguments.question, "images": entries}
+    if len(answered) > 1:
+        answer, same = Counter(entry["answer"] for entry in answered).most_common(1)[0]
+        output["cross-image"] = {"answer": answer, "same": same, "images": len(answered)}
+    if arguments.json:
+        print(json.dumps(output, indent=2))
+    else:
+        for entry in answered:
+            _show(entry)
+        if across := output.get("cross-image"):
+            show(f"across images: {across['answer']!r} on {across['same']} of {across['images']}")
+    problems = Problems()
+    for message in dict.fromkeys(entry["error"] for entry in entries if "error" in entry):
+        problems.add(message)
+    return problems.exit_status() if answered else 1
+
+
+def _ask(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    from vqaprobe import Item
+    from vqaprobe.image_source import ImageSource, model_named
+    from vqaprobe_cli.connection import connected
+    from vqaprobe_core.store import open_images
+
+    images = open_images(arguments.images) if arguments.images else None
+    entries: list[dict[str, Any]] = [{"image": name} for name in arguments.pictures]
+    with connected(arguments, images) as (client, model):
+        source = ImageSource(images, model_named(client.info(), model))
+        asked, items = [], []
+        for entry, name in zip(entries, arguments.pictures, strict=True):
+            is_file = Path(name).is_file() or not (images or arguments.server)
+            try:
+                items.append(Item(arguments.question, name if is_file else source.image(name), (), arguments.answer))
+                asked.append(entry)
+            except VqaProbeError as error:
+                entry["error"] = str(error)
+        probes = [probe for probe in arguments.probes if probe != "sensitivity"]
+        for entry, result in zip(asked, client.probe_many(model, items, probes, top_k=arguments.top_k), strict=True):
+            entry |= {"error": str(result.error)} if result.error else _answers(result)
+        if "sensitivity" in arguments.probes or arguments.answer:
+            results = client.sensitivity_many(model, items, top_k=arguments.top_k, on_logits=arguments.on_logits)
+            for entry, found in zip(asked, results, strict=True):
+                entry |= {"error": str(found.error)} if found.error else _sensitivities(found)
+    return entries
+
+
+def _answers(result: "ProbeResult") -> dict[str, Any]:
+    full, *variants = (
+        {"probe": row.probe, "variant": row.variant, "text": row.text, "answer": row.answer, "score": row.score}
+        | {"runners_up": [other._asdict() for other in row.runners_up]}
+        for row in result.variants
+    )
+    return {name: full[name] for name in ("answer", "score", "runners_up")} | {"variants": variants}
+
+
+def _sensitivities(result: "SensitivityResult") -> dict[str, Any]:
+    rows = zip(result.answers, result.sensitivities.tolist(), strict=True)
+    return {
+        "sensitivity": [answer._asdict() | {"regions": regions} for answer, regions in rows],
+        "boxes": None if result.boxes is None else result.boxes.tolist(),
+    }
+
+
+def _show(entry: dict[str, Any]) -> None:
+    show(f"{entry['image']}: " + ", ".join(f"{a['answer']} ({a['score']:.2f})" for a in [entry, *entry["runners_up"]]))
+    rows = {(row["probe"], row["text"]): row for row in reversed(entry["variants"])}  # the first of each repeat
+    width = max((len(text) for _, text in rows), default=0)
+    for row in (row for row in entry["variants"] if rows[row["probe"], row["text"]] is row):
+        label = f"first {row['variant']}%" if row["probe"] == "partial" else f"no {row['variant']}s"
+        mark = "" if row["answer"] == entry["answer"] else "  changed"
+        show(f"  {label:<16}{row['text'] or '(nothing)':<{max(width, 9)}}  {row['answer']} ({row['score']:.2f}){mark}")
+    for row in entry.get("sensitivity", ()):
+        show(f"  regions that raise {row['answer']!r} most (left, top, right, bottom):")
+        for region, value in sorted(enumerate(row["regions"]), key=lambda pair: -pair[1])[:_SHOWN_REGIONS]:
+            box = "  " + " ".join(f"{side:.2f}" for side in entry["boxes"][region]) if entry["boxes"] else ""
+            show(f"    region {region:<4}{value:+10.3g}{box}")

@@ -1,0 +1,80 @@
+"""Options that several commands take."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from vqaprobe_core.settings import DEVICES, ServerSettings
+
+Settings = TypeVar("Settings", bound=Any)
+
+DEFAULT = " (default: %(default)s)"
+
+
+def within(kind: Callable[[str], float], low: float, high: float = float("inf")) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not low <= (value := kind(text)) <= high:
+            bounds = f"at least {low}" if high == float("inf") else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"must be {bounds}, not {text}")
+        return value
+
+    number.__name__ = "whole number" if kind is int else "number"  # argparse shows it
+    return number
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def settings_from(arguments: argparse.Namespace, kind: Callable[..., Settings]) -> Settings:
+    defaults = kind()
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(defaults)}
+    return kind(**{name: value for name, value in given.items() if value is not None})
+
+
+def add_output(parser: argparse.ArgumentParser, what: str, default: str | None = None) -> None:
+    about = "the folder to write" + (DEFAULT if default else "")
+    parser.add_argument("-o", "--output", metavar=what, type=Path, required=not default, default=default, help=about)
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier output, or an unfinished run")
+
+
+def add_questions(parser: argparse.ArgumentParser) -> None:
+    about = "VQA or VQA-CP questions as JSON, or a CSV table with image_id, question and optionally answer"
+    parser.add_argument("--questions", metavar="Q", type=Path, required=True, help=about)
+    parser.add_argument("--annotations", metavar="A", type=Path, help="their reference answers, as JSON")
+
+
+def add_scorer(parser: argparse.ArgumentParser) -> None:
+    about = "'official' normalises answers only where the references disagree, as the official script does"
+    parser.add_argument("--scorer", choices=("normalised", "official"), default="normalised", help=about + DEFAULT)
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, help="where to compute (default: CUDA when present)")
+
+
+def add_format(parser: argparse.ArgumentParser) -> None:
+    about = "the format of the answer graph" + DEFAULT
+    parser.add_argument("--format", choices=("onnx", "torchscript"), default="onnx", help=about)
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", metavar="N", type=within(int, 0, 2**32), default=0, help="the random seed" + DEFAULT)
+
+
+def add_service(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--triton", metavar="HOST:PORT", help="run the graphs on this Triton, by its gRPC address")
+    parser.add_argument("--tagger", metavar="NAME", help="an installed spaCy pipeline (default: the built-in tagger)")
+    about = f"the most image-text pairs in one graph call (default: {ServerSettings.tile_pairs})"
+    parser.add_argument("--tile-pairs", metavar="N", type=within(int, 1), help=about)
+    add_device(parser)
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a bundle folder, or with --server a served name")
+    parser.add_argument("--server", metavar="HOST:PORT", help="a running `vqaprobe serve` (default: start one here)")
+    about = "an image store or a folder of photographs; with --server, the default is the server's own"
+    parser.add_argument("--images", metavar="STORE|DIR", type=Path, help=about)
+    add_service(parser)

@@ -1,0 +1,1 @@
+"""Each analysis turns the answers of an audit into one entry of report.json."""

@@ -1,0 +1,112 @@
+"""The asyncio client. Each method is the twin of the one in `Client`."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Self
+
+import grpc
+
+from vqaprobe.batches import Batch, batches
+from vqaprobe.channel import OPTIONS, translating_errors
+from vqaprobe.items import ImageInput, Item
+from vqaprobe.results import ProbeResult, ProbeTable, SensitivityResult, sensitivity_results, unless_failed
+from vqaprobe_proto import probe_pb2 as wire
+from vqaprobe_proto.probe_pb2_grpc import VqaProbeStub
+
+_IN_FLIGHT = 3  # batches, so that the server never waits for the next one
+
+
+class AsyncClient:
+    def __init__(self, address: str = "localhost:50051", timeout: float | None = None) -> None:
+        self._address, self._timeout = address, timeout
+        self._channel = grpc.aio.insecure_channel(address, OPTIONS)
+        self._stub = VqaProbeStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close(None)
+
+    async def info(self) -> wire.InfoResponse:
+        with translating_errors(self._address):
+            info: wire.InfoResponse = await self._stub.Info(wire.InfoRequest(), timeout=self._timeout)
+        return info
+
+    async def probe(
+        self,
+        model: str,
+        question: str,
+        image: ImageInput,
+        probes: Sequence[str] = (),
+        *,
+        other_images: Sequence[ImageInput] = (),
+        top_k: int = 1,
+    ) -> ProbeResult:
+        results = self.probe_many(model, [Item(question, image, other_images)], probes, top_k=top_k)
+        (result,) = [result async for result in results]
+        return unless_failed(result)
+
+    async def probe_many(
+        self, model: str, items: Iterable[Item], probes: Sequence[str] = (), *, top_k: int = 1
+    ) -> AsyncIterator[ProbeResult]:
+        async for table in self.probe_tables(model, items, probes, top_k=top_k):
+            for result in table.results():
+                yield result
+
+    async def probe_tables(
+        self, model: str, items: Iterable[Item], probes: Sequence[str] = (), *, top_k: int = 1
+    ) -> AsyncIterator[ProbeTable]:
+        calls: deque[tuple[Batch, grpc.aio.UnaryUnaryCall[wire.ProbeRequest, wire.ProbeResponse]]] = deque()
+
+        async def oldest() -> ProbeTable:
+            batch, call = calls.popleft()
+            with translating_errors(self._address):
+                return ProbeTable(batch, await call)
+
+        try:
+            async for batch in _batches(items):
+                request = batch.probe_request(model, probes, top_k)
+                calls.append((batch, self._stub.Probe(request, timeout=self._timeout)))
+                if len(calls) == _IN_FLIGHT:
+                    yield await oldest()
+            while calls:
+                yield await oldest()
+        finally:
+            for _, call in calls:
+                call.cancel()
+
+    async def sensitivity(
+        self,
+        model: str,
+        question: str,
+        image: ImageInput,
+        answers: Sequence[str] = (),
+        *,
+        top_k: int = 1,
+        on_logits: bool = False,
+    ) -> SensitivityResult:
+        items = [Item(question, image, answers=answers)]
+        (result,) = [result async for result in self.sensitivity_many(model, items, top_k=top_k, on_logits=on_logits)]
+        return unless_failed(result)
+
+    async def sensitivity_many(
+        self, model: str, items: Iterable[Item], *, top_k: int = 1, on_logits: bool = False
+    ) -> AsyncIterator[SensitivityResult]:
+        async for batch in _batches(items):
+            request = batch.sensitivity_request(model, top_k, on_logits)
+            with translating_errors(self._address):
+                response = await self._stub.Sensitivity(request, timeout=self._timeout)
+            for result in sensitivity_results(batch, response):
+                yield result
+
+
+async def _batches(items: Iterable[Item]) -> AsyncIterator[Batch]:
+    """Packing reads files, so it stays off the event loop."""
+    remaining = batches(items)
+    while batch := await asyncio.to_thread(next, remaining, None):
+        yield batch

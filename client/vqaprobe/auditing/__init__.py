@@ -1,0 +1,7 @@
+"""Auditing a served model on a data set."""
+
+from vqaprobe.auditing.run import audit
+from vqaprobe_core.datasets import read_dataset
+from vqaprobe_core.store import open_images
+
+__all__ = ["audit", "open_images", "read_dataset"]

@@ -1,0 +1,1 @@
+"""report.json in words and pictures."""

@@ -1,0 +1,120 @@
+"""Replies, by column for bulk work and by item for everything else."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from vqaprobe.batches import Batch
+from vqaprobe.channel import error_of
+from vqaprobe.items import ImageInput
+from vqaprobe_core.arrays import Floats
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_proto import probe_pb2 as wire
+
+
+class Answer(NamedTuple):
+    answer: str
+    score: float
+
+
+class Variant(NamedTuple):
+    probe: str
+    variant: str
+    text: str
+    image: ImageInput
+    answer: str
+    score: float
+    runners_up: Sequence[Answer]  # with top_k above 1
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    question: str
+    variants: list[Variant]  # the unaltered question first; empty where there is an error
+    error: VqaProbeError | None = None
+
+    @property
+    def answer(self) -> str:
+        return unless_failed(self).variants[0].answer
+
+    @property
+    def score(self) -> float:
+        return unless_failed(self).variants[0].score
+
+    def __getitem__(self, probe: str) -> list[Variant]:
+        return [variant for variant in unless_failed(self).variants if variant.probe == probe]
+
+
+@dataclass(frozen=True)
+class SensitivityResult:
+    question: str
+    answers: list[Answer] = field(default_factory=list)
+    sensitivities: Floats = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # [answers, regions]
+    boxes: Floats | None = None  # [regions, 4]: left, top, right, bottom as fractions of the picture
+    error: VqaProbeError | None = None
+
+
+Result = TypeVar("Result", ProbeResult, SensitivityResult)
+
+
+def unless_failed(result: Result) -> Result:
+    if result.error:
+        raise result.error
+    return result
+
+
+def _errors(batch: Batch, errors: Sequence[wire.ItemError]) -> dict[int, VqaProbeError]:
+    return batch.errors | {batch.sent[error.item]: error_of(error.code, error.message) for error in errors}
+
+
+class ProbeTable:
+    """One batch's variants by column. Each integer column indexes the list whose name is its plural."""
+
+    def __init__(self, batch: Batch, response: wire.ProbeResponse) -> None:
+        self.model_hash = response.model_hash
+        self.errors = _errors(batch, response.errors)
+        self.items, self.images = batch.items, batch.images
+        self.labels = [(label.probe, label.variant) for label in response.labels]
+        self.texts, self.answers = list(response.texts), list(response.answers)
+        self.item = np.array(batch.sent, np.int64)[np.array(response.item, np.int64)]
+        self.image = np.array(response.image, np.int64)
+        self.label = np.array(response.label, np.int64)
+        self.text = np.array(response.text, np.int64)
+        self.answer = np.array(response.answer, np.int64).reshape(-1, response.top_k)
+        self.score = np.array(response.score, np.float32).reshape(-1, response.top_k)
+
+    def results(self) -> Iterator[ProbeResult]:
+        columns = (self.label, self.text, self.image, self.answer, self.score)
+        variants = [
+            Variant(
+                self.labels[label][0],
+                self.labels[label][1],
+                self.texts[text],
+                self.images[image],
+                self.answers[answers[0]],
+                scores[0],
+                [Answer(self.answers[answers[rank]], scores[rank]) for rank in range(1, len(answers))],
+            )
+            for label, text, image, answers, scores in zip(*(column.tolist() for column in columns), strict=True)
+        ]
+        starts = np.searchsorted(self.item, np.arange(len(self.items) + 1)).tolist()
+        for i, item in enumerate(self.items):
+            yield ProbeResult(item.question, variants[starts[i] : starts[i + 1]], self.errors.get(i))
+
+
+def sensitivity_results(batch: Batch, response: wire.SensitivityResponse) -> list[SensitivityResult]:
+    results = {
+        position: SensitivityResult(batch.items[position].question, error=error)
+        for position, error in _errors(batch, response.errors).items()
+    }
+    for result in response.results:
+        position = batch.sent[result.item]
+        results[position] = SensitivityResult(
+            batch.items[position].question,
+            list(map(Answer, result.answers, result.scores)),
+            np.array(result.sensitivities, np.float32).reshape(len(result.answers), -1),
+            np.array(result.boxes, np.float32).reshape(-1, 4) if result.boxes else None,
+        )
+    return [results[position] for position in range(len(batch.items))]
