@@ -22,7 +22,7 @@ def findings(report: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("Partial questions", partial["same_answer_at_half"], sentence)
     if dropped := report.get("pos-drop"):
         name, most = min(dropped["classes"].items(), key=lambda entry: entry[1]["same_answer"])
-        sentence = f"of the answers are the same without the {name}s, and no class of words changes more."
+        sentence = f"of the answers are the same without the {name}s, the class whose loss changes most answers."
         yield Finding("Dropped words", most["same_answer"], sentence)
     if across := report.get("cross-image"):
         sentence = f"of {across['questions']:,} questions get one answer on at least half of their images."

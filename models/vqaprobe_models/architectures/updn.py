@@ -25,9 +25,9 @@ class Fusion(nn.Module):
         self.dropout = nn.Dropout(0.5)
         self.widen = nn.Linear(hidden, 2 * hidden)
         self.answer = nn.Linear(2 * hidden, answers)
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear):
-                nn.init.zeros_(layer.bias)
+        # The product starts small, so random biases here would give every question the same answer.
+        nn.init.zeros_(self.widen.bias)
+        nn.init.zeros_(self.answer.bias)
 
     def query(self, questions: Tensor) -> Tensor:
         return torch.relu(self.question_query(questions)) * self.attention_weight

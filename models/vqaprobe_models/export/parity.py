@@ -15,19 +15,18 @@ from vqaprobe_core.tokenizer import Tokens
 from vqaprobe_models.architectures.base import Architecture, pad_tokens
 
 _TOLERANCE = 2e-4  # of the largest value; float32 rounding stays far below it, and TF32 does not
+_GRADIENT_TOLERANCE = 2e-3
 _SHAPES = ((1, 1, 1, 1), (2, 5, 1, 3), (3, 36, 9, 20), (5, 100, 24, 64))  # images, regions, texts, pairs
 
 Graph = Callable[[Tensors], Tensors]
 
 
-def require_close(what: str, actual: np.ndarray, expected: np.ndarray, outliers: float = 0) -> None:
-    """`outliers` is the share of values that may differ."""
+def require_close(what: str, actual: np.ndarray, expected: np.ndarray) -> None:
     if actual.shape != expected.shape:
         raise VqaProbeError(f"export refused: the {what} have shape {actual.shape}, not {expected.shape}")
-    errors = np.abs(actual - expected)
-    within = errors <= _TOLERANCE * np.abs(expected).max() + 1e-9
-    if np.isnan(errors).any() or 1 - within.mean() > outliers:
-        raise VqaProbeError(f"export refused: the {what} differ from the eager model's by {errors.max():.3g}")
+    error = np.abs(actual - expected).max()
+    if not error <= _TOLERANCE * np.abs(expected).max() + 1e-9:
+        raise VqaProbeError(f"export refused: the {what} differ from the eager model's by {error:.3g}")
 
 
 def random_tile(model: Architecture, shape: tuple[int, int, int, int], random: np.random.Generator) -> Tile:
@@ -94,7 +93,7 @@ def check_answer_graph(model: Architecture, run: Graph) -> None:
 
 def check_sensitivity_graph(model: Architecture, run: Graph) -> None:
     random = np.random.default_rng(2)
-    actual, expected = [], []
+    errors = []
     for tile in _fresh_tiles(model, random):
         pairs = len(tile.pair_slot)
         named = random.integers(0, model.answer_layer.out_features, pairs)
@@ -108,7 +107,11 @@ def check_sensitivity_graph(model: Architecture, run: Graph) -> None:
         values = torch.where(torch.from_numpy(on_logits)[:, None], chosen, torch.sigmoid(chosen.double()))
         for column in range(2):
             (gradient,) = torch.autograd.grad(values[:, column].sum(), features, retain_graph=True)
-            actual.append(outputs[SENSITIVITIES][:, column].ravel())
-            expected.append(gradient.sum(dim=2).numpy().ravel())
-    # A ReLU within rounding of zero may fall on either side, which moves one pair's gradient.
-    require_close("sensitivity graph's values", np.concatenate(actual), np.concatenate(expected), outliers=0.03)
+            # Each pair on its own scale, since confidence spreads the values over many decades.
+            scale = gradient.double().norm(dim=2).amax(dim=1).numpy() + 1e-30
+            difference = outputs[SENSITIVITIES][:, column] - gradient.sum(dim=2).numpy()
+            errors.append(np.abs(difference).max(axis=1) / scale)
+    # Not the largest: a ReLU within rounding of zero may fall on either side, which moves one pair's gradient.
+    error = np.quantile(np.concatenate(errors), 0.95)
+    if not error <= _GRADIENT_TOLERANCE:
+        raise VqaProbeError(f"export refused: the sensitivity graph differs from autograd by {error:.2%}")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,27 +38,31 @@ def fit(
     checkpoint: Path,
     say: Callable[[str], None],
 ) -> Progress:
-    """Leaves `model` with the weights of its best epoch, or of the last where nothing is held out."""
+    """Leaves `model` with the weights of its best epoch, or of the last where nothing is held out.
+
+    An epoch's weights are a moving average over its later steps. The raw weights' accuracy jumps by a
+    point from one epoch to the next on a small data set, and early stopping would follow that noise.
+    """
+    average = copy.deepcopy(model).requires_grad_(False)
     optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, fused=True)
+    parts: dict[str, Any] = {"model": model, "average": average, "optimiser": optimiser}
     progress = Progress()
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        model.load_state_dict(saved["model"])
-        optimiser.load_state_dict(saved["optimiser"])
+        for name, part in parts.items():
+            part.load_state_dict(saved[name])
         progress = Progress(**saved["progress"])
         say(f"resuming after epoch {progress.epoch}")
     while progress.epoch < settings.epochs and progress.epoch - progress.best_epoch < settings.patience:
         progress.epoch += 1
-        loss = _train_epoch(model, optimiser, training, settings, progress.epoch)
+        loss = _train_epoch(model, average, optimiser, training, settings, progress.epoch)
         if not math.isfinite(loss):
             raise VqaProbeError(f"training diverged in epoch {progress.epoch}: lower --learning-rate")
-        accuracy = _accuracy(model, validation, settings.batch_size) if len(validation) else None
+        accuracy = _accuracy(average, validation, settings.batch_size) if len(validation) else None
         if accuracy is None or progress.best_accuracy is None or accuracy > progress.best_accuracy:
             progress.best_epoch, progress.best_accuracy = progress.epoch, accuracy
-            progress.best_weights = copy.deepcopy(model.state_dict())
-        _save(
-            {"model": model.state_dict(), "optimiser": optimiser.state_dict(), "progress": vars(progress)}, checkpoint
-        )
+            progress.best_weights = copy.deepcopy(average.state_dict())
+        _save({name: part.state_dict() for name, part in parts.items()} | {"progress": vars(progress)}, checkpoint)
         held_out = "" if accuracy is None else f", validation accuracy {accuracy:.2f}%"
         say(f"epoch {progress.epoch}/{settings.epochs}: loss {loss:.4f}{held_out}")
     model.load_state_dict(progress.best_weights)
@@ -65,7 +70,12 @@ def fit(
 
 
 def _train_epoch(
-    model: Architecture, optimiser: torch.optim.Optimizer, examples: Examples, settings: TrainingSettings, epoch: int
+    model: Architecture,
+    average: Architecture,
+    optimiser: torch.optim.Optimizer,
+    examples: Examples,
+    settings: TrainingSettings,
+    epoch: int,
 ) -> float:
     # Seeded by the epoch, so that a resumed run equals an undisturbed one.
     random = np.random.default_rng([settings.seed, epoch])
@@ -81,6 +91,8 @@ def _train_epoch(
         (loss / len(scores)).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), _MAX_GRADIENT_NORM)
         optimiser.step()
+        for averaged, current in zip(average.parameters(), model.parameters(), strict=True):
+            averaged.lerp_(current.detach(), min(1, 2 / steps))
         total += loss.detach()
     return float(total) / len(examples)
 

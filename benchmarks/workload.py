@@ -1,0 +1,73 @@
+"""A paper-size model and generated features for real questions. Timing does not depend on their values."""
+
+import random
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from vqaprobe_core.datasets import Question
+from vqaprobe_core.folders import drafting, write_json
+from vqaprobe_core.graphs import GraphFormat
+from vqaprobe_core.settings import TrainingSettings
+from vqaprobe_core.store import STORE, Extractor, ImageStore, StoredImage, StoreWriter
+from vqaprobe_models.trained import TrainedModel
+from vqaprobe_models.training.train import train
+
+REGIONS, FEATURE_SIZE, ANSWERS = 36, 2048, 3129
+
+
+def sample_by_image(questions: Sequence[Question], count: int, seed: int) -> list[Question]:
+    """Images in random order, each with all its questions, so that any prefix is a fair sample too."""
+    by_image: dict[str, list[Question]] = {}
+    for question in questions:
+        by_image.setdefault(str(question.image_id), []).append(question)
+    groups = random.Random(seed).sample(list(by_image.values()), len(by_image))
+    return [question for group in groups for question in group if question.text.strip()][:count]
+
+
+def generated_store(path: Path, questions: Sequence[Question]) -> ImageStore:
+    generator = np.random.default_rng(0)
+    names = dict.fromkeys(str(question.image_id) for question in questions)
+    boxes = np.zeros((REGIONS, 4), np.float32)
+
+    def image(name: str) -> StoredImage:
+        shape = (REGIONS, FEATURE_SIZE)
+        # A part common to the regions survives attention's averaging, so that answers vary with the image.
+        values = generator.standard_normal(shape, np.float32) + generator.standard_normal(FEATURE_SIZE, np.float32)
+        return StoredImage(name, np.maximum(values, 0), boxes)
+
+    with drafting(path, STORE) as draft:
+        writer = StoreWriter(draft, Extractor("generated", "generated", FEATURE_SIZE))
+        writer.append(map(image, names))
+        writer.finish()
+    return ImageStore(path)
+
+
+def untrained_updn(
+    path: Path, questions: Sequence[Question], store: ImageStore, graph_format: GraphFormat, hidden: int | None
+) -> TrainedModel:
+    answers = path.with_name("answers.json")
+    write_json(answers, [f"answer {index}" for index in range(ANSWERS)])
+    # Every word is known, or texts that differ in a rare word would pass for duplicates.
+    settings = TrainingSettings(hidden=hidden, epochs=0, answers=answers, min_word_count=1)
+    return train("updn", questions, store, path, settings, lambda _: None, print, graph_format)
+
+
+@contextmanager
+def server_process(*arguments: object) -> Iterator[tuple[str, str]]:
+    """The gRPC address and metrics URL of `vqaprobe serve` in a process of its own."""
+    command = [sys.executable, "-m", "vqaprobe_cli", "serve", *map(str, arguments), "--port=0", "--metrics-port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            announced = process.stdout.readline() + process.stdout.readline()
+            if not (found := re.search(r" on (\S+), .*\nmetrics on (\S+)", announced)):
+                raise RuntimeError("the server did not start")
+            yield found[1], found[2]
+        finally:
+            process.terminate()

@@ -1,0 +1,92 @@
+import threading
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from vqaprobe_server.planner import Job, Planner, TileLimits, merged_tile
+
+IMAGES = [np.full((4, 1), 100 * value, np.float32) for value in range(12)]
+
+
+def job_of(pairs, images=IMAGES):
+    image, text = np.array(sorted(pairs)).T
+    return Job(images, [(word,) for word in range(50)], image, text, {"sum": np.zeros((len(pairs), 1))})
+
+
+class Adder:
+    """A backend that adds the image's value to the text's, once its gate is open."""
+
+    def __init__(self):
+        self.tiles, self.gate, self.entered = [], threading.Event(), threading.Semaphore(0)
+
+    def __call__(self, pieces):
+        tile = merged_tile(pieces)
+        self.tiles.append(tile)
+        self.entered.release()
+        assert self.gate.wait(30)
+        pairs = zip(tile.pair_slot, tile.pair_text, strict=True)
+        return {"sum": np.array([[tile.images[slot][0, 0] + tile.texts[text][0]] for slot, text in pairs])}
+
+    def occupy(self, planner):
+        """Returns once two tiles are prepared, though neither has finished."""
+        for _ in range(2):
+            planner.submit(job_of([(0, 0)]))
+            assert self.entered.acquire(timeout=30)
+
+
+def assert_answered(job):
+    job.done.result(30)
+    assert (job.outputs["sum"][:, 0] == 100 * job.pair_image + job.pair_text).all()
+
+
+def test_waiting_requests_merge_into_one_tile_that_shares_images_and_texts():
+    backend = Adder()
+    with closing(Planner(backend, TileLimits(100, 1000, 1000))) as planner:
+        backend.occupy(planner)
+        jobs = [job_of([(1, 7), (2, word)], [image[:] for image in IMAGES]) for word in range(5)]
+        for job in jobs:
+            planner.submit(job)
+        assert planner.queued_pairs() == 10
+        backend.gate.set()
+        for job in jobs:
+            assert_answered(job)
+    (merged,) = backend.tiles[2:]
+    assert (len(merged.pair_slot), len(merged.images), len(merged.texts)) == (10, 2, 6)
+
+
+@pytest.mark.parametrize("limits", [TileLimits(16, 1000, 1000), TileLimits(1000, 12, 1000), TileLimits(1000, 1000, 20)])
+def test_a_large_request_is_split_within_the_limits(limits):
+    backend = Adder()
+    backend.gate.set()
+    with closing(Planner(backend, limits)) as planner:
+        planner.submit(job := job_of([(image, word) for image in range(12) for word in range(1 + 3 * image)]))
+        assert_answered(job)
+    assert sum(len(tile.pair_slot) for tile in backend.tiles) == len(job.pair_image)
+    for tile in backend.tiles:
+        assert len(tile.pair_slot) <= min(limits.pairs, limits.pair_regions // 4)
+        assert 4 * len(tile.images) <= limits.image_regions
+
+
+def test_a_cancelled_request_never_runs():
+    backend = Adder()
+    with closing(Planner(backend, TileLimits(100, 1000, 1000))) as planner:
+        backend.occupy(planner)
+        planner.submit(abandoned := job_of([(3, 1), (3, 2)]))
+        planner.submit(wanted := job_of([(4, 1)]))
+        abandoned.done.cancel()
+        backend.gate.set()
+        assert_answered(wanted)
+    assert [len(tile.pair_slot) for tile in backend.tiles] == [1, 1, 1]
+
+
+def test_a_failing_tile_fails_its_request_and_no_later_one():
+    backend = Adder()
+    backend.gate.set()
+    with closing(Planner(backend, TileLimits(100, 1000, 1000))) as planner:
+        for _ in range(3):
+            planner.submit(job := job_of([(0, 99)]))
+            with pytest.raises(IndexError):
+                job.done.result(30)
+        planner.submit(job := job_of([(1, 1)]))
+        assert_answered(job)

@@ -1,0 +1,47 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vqaprobe_core.tiles import Tile, block_inputs
+from vqaprobe_core.trie import trie_inputs
+
+TEXTS = st.lists(st.none() | st.lists(st.integers(0, 3), max_size=6).map(tuple), min_size=1, max_size=20)
+
+
+def states_of(trie):
+    """Each state's tokens, by walking the trie as a graph does."""
+    level, states = [()], [()]
+    for (first, first_parent), (last, last_parent) in zip(trie["depth_starts"], trie["depth_starts"][1:], strict=False):
+        parents = [level[i] for i in trie["parents"][first_parent:last_parent]]
+        level = [(*parents[trie["node_parent"][n]], trie["words"][trie["node_word"][n]]) for n in range(first, last)]
+        states += level
+    return [*states, None]
+
+
+@given(TEXTS)
+def test_the_trie_spells_every_text_and_holds_each_prefix_once(texts):
+    trie = trie_inputs(texts)
+    states = states_of(trie)
+    assert [states[row] for row in trie["text_state"]] == texts
+    assert all(array.size for array in trie.values())
+    distinct_prefixes = {text[:n] for text in texts if text for n in range(1, len(text) + 1)}
+    assert len(trie["node_word"]) == max(1, len(distinct_prefixes))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 9)), min_size=1, max_size=80))
+def test_every_pair_has_its_own_cell_on_its_own_image(pairs):
+    regions = np.array([1, 5, 3, 2])
+    slot, text = np.array(pairs).T
+    blocks = block_inputs(Tile([np.ones((n, 2), np.float32) for n in regions], [()] * 10, slot, text))
+    block = blocks["pair_cell"] // blocks["block_text"].shape[1]
+    assert len(set(blocks["pair_cell"])) == len(pairs)
+    assert (blocks["block_text"].ravel()[blocks["pair_cell"]] == text).all()
+    assert (blocks["block_image"][block] == slot).all()
+    assert (blocks["block_mask"][block].sum(axis=1) == regions[slot]).all()
+    assert (blocks["features"].sum(axis=(1, 2)) == 2 * regions).all()
+
+
+def test_one_busy_image_does_not_widen_every_block():
+    slot = np.concatenate([np.zeros(1000, np.int64), np.arange(1, 61)])
+    blocks = block_inputs(Tile([np.ones((36, 2), np.float32)] * 61, [()], slot, np.zeros_like(slot)))
+    assert blocks["block_text"].size < 3 * len(slot)
