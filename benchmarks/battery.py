@@ -47,7 +47,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--sample", type=int, default=6000, help="questions for vqaprobe")
     parser.add_argument("--careful-sample", type=int, default=900, help="of those, for the careful loop")
     parser.add_argument("--naive-sample", type=int, default=240, help="of those, for the naive loop")
-    parser.add_argument("--runs", type=int, default=3, help="timed runs of each")
+    parser.add_argument("--runs", type=int, default=5, help="timed runs of each")
     parser.add_argument("--seed", type=int, default=0, help="picks the sample")
     parser.add_argument("--format", choices=("onnx", "torchscript"), default="onnx", help="of the answer graph")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")

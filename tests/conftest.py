@@ -46,7 +46,7 @@ def shapes(tmp_path_factory):
             "updn",
             *made.data,
             "--hidden=48",
-            "--epochs=20",
+            "--epochs=40",
             "--validation-share=0",
             "--batch-size=32",
             "--learning-rate=0.005",

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vqaprobe_core.settings import DEVICES, ServerSettings
+from vqaprobe_core.settings import DEVICES, TILE_PAIRS
 
 Settings = TypeVar("Settings", bound=Any)
 
@@ -67,7 +67,9 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 def add_service(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--triton", metavar="HOST:PORT", help="run the graphs on this Triton, by its gRPC address")
     parser.add_argument("--tagger", metavar="NAME", help="an installed spaCy pipeline (default: the built-in tagger)")
-    about = f"the most image-text pairs in one graph call (default: {ServerSettings.tile_pairs})"
+    about = "the most image-text pairs in one graph call (default: {cpu} on a CPU, {cuda} on a GPU)".format(
+        **TILE_PAIRS
+    )
     parser.add_argument("--tile-pairs", metavar="N", type=within(int, 1), help=about)
     add_device(parser)
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from vqaprobe.batches import Batch
 from vqaprobe.channel import error_of
 from vqaprobe.items import ImageInput
-from vqaprobe_core.arrays import Floats
+from vqaprobe_core.arrays import Floats, Indices
 from vqaprobe_core.errors import VqaProbeError
 from vqaprobe_proto import probe_pb2 as wire
 
@@ -69,6 +70,10 @@ def _errors(batch: Batch, errors: Sequence[wire.ItemError]) -> dict[int, VqaProb
     return batch.errors | {batch.sent[error.item]: error_of(error.code, error.message) for error in errors}
 
 
+def _looked_up(values: Sequence[Any], indices: Indices) -> Iterator[Any]:
+    return map(values.__getitem__, indices.tolist())
+
+
 class ProbeTable:
     """One batch's variants by column. Each integer column indexes the list whose name is its plural."""
 
@@ -86,19 +91,21 @@ class ProbeTable:
         self.score = np.array(response.score, np.float32).reshape(-1, response.top_k)
 
     def results(self) -> Iterator[ProbeResult]:
-        columns = (self.label, self.text, self.image, self.answer, self.score)
-        variants = [
-            Variant(
-                self.labels[label][0],
-                self.labels[label][1],
-                self.texts[text],
-                self.images[image],
-                self.answers[answers[0]],
-                scores[0],
-                [Answer(self.answers[answers[rank]], scores[rank]) for rank in range(1, len(answers))],
-            )
-            for label, text, image, answers, scores in zip(*(column.tolist() for column in columns), strict=True)
+        ranked = [
+            (_looked_up(self.answers, answer), score.tolist())
+            for answer, score in zip(self.answer.T, self.score.T, strict=True)
         ]
+        runners_up = zip(*(map(Answer, *column) for column in ranked[1:]), strict=True) if ranked[1:] else repeat(())
+        rows = zip(
+            _looked_up([probe for probe, _ in self.labels], self.label),
+            _looked_up([variant for _, variant in self.labels], self.label),
+            _looked_up(self.texts, self.text),
+            _looked_up(self.images, self.image),
+            *ranked[0],
+            runners_up,
+            strict=False,
+        )
+        variants = list(map(Variant._make, rows))
         starts = np.searchsorted(self.item, np.arange(len(self.items) + 1)).tolist()
         for i, item in enumerate(self.items):
             yield ProbeResult(item.question, variants[starts[i] : starts[i + 1]], self.errors.get(i))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEVICES = ("auto", "cpu", "cuda")
+TILE_PAIRS = {"cpu": 1024, "cuda": 8192}  # on a CPU, larger tiles lose more to the cache than they share
 
 
 @dataclass(frozen=True)
@@ -36,4 +37,4 @@ class ServerSettings:
     triton: str | None = None  # HOST:PORT; None runs the graphs in this process
     tagger: str = "lexicon"
     device: str = "auto"
-    tile_pairs: int = 2048
+    tile_pairs: int | None = None  # None is TILE_PAIRS for the device

@@ -24,7 +24,7 @@ class InfoResponse(_message.Message):
     def __init__(self, version: _Optional[str] = ..., backend: _Optional[str] = ..., tagger: _Optional[str] = ..., models: _Optional[_Iterable[_Union[ModelInfo, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
 
 class ModelInfo(_message.Message):
-    __slots__ = ("name", "hash", "architecture", "capabilities", "probes", "answer_count", "extractor", "stores")
+    __slots__ = ("name", "hash", "architecture", "capabilities", "probes", "answer_count", "extractor", "stores", "device")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HASH_FIELD_NUMBER: _ClassVar[int]
     ARCHITECTURE_FIELD_NUMBER: _ClassVar[int]
@@ -33,6 +33,7 @@ class ModelInfo(_message.Message):
     ANSWER_COUNT_FIELD_NUMBER: _ClassVar[int]
     EXTRACTOR_FIELD_NUMBER: _ClassVar[int]
     STORES_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
     name: str
     hash: str
     architecture: str
@@ -41,7 +42,8 @@ class ModelInfo(_message.Message):
     answer_count: int
     extractor: Extractor
     stores: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., hash: _Optional[str] = ..., architecture: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., probes: _Optional[_Iterable[str]] = ..., answer_count: _Optional[int] = ..., extractor: _Optional[_Union[Extractor, _Mapping]] = ..., stores: _Optional[_Iterable[str]] = ...) -> None: ...
+    device: str
+    def __init__(self, name: _Optional[str] = ..., hash: _Optional[str] = ..., architecture: _Optional[str] = ..., capabilities: _Optional[_Iterable[str]] = ..., probes: _Optional[_Iterable[str]] = ..., answer_count: _Optional[int] = ..., extractor: _Optional[_Union[Extractor, _Mapping]] = ..., stores: _Optional[_Iterable[str]] = ..., device: _Optional[str] = ...) -> None: ...
 
 class Extractor(_message.Message):
     __slots__ = ("name", "fingerprint", "feature_size", "image_size")

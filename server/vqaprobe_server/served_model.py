@@ -10,6 +10,7 @@ from vqaprobe_core.bundle import Bundle
 from vqaprobe_core.errors import NotFoundError
 from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, SCORES, SENSITIVITIES
 from vqaprobe_core.scoring import normalise
+from vqaprobe_core.settings import TILE_PAIRS
 from vqaprobe_core.store import Regions
 from vqaprobe_core.tiles import answer_inputs, sensitivity_inputs
 from vqaprobe_core.tokenizer import Tokens
@@ -19,8 +20,9 @@ from vqaprobe_server.planner import Job, Piece, Planner, TileLimits, merged_tile
 
 
 class ServedModel:
-    def __init__(self, bundle: Bundle, backend: Backend, metrics: Metrics, tile_pairs: int) -> None:
-        backend.load(bundle)
+    def __init__(self, bundle: Bundle, backend: Backend, metrics: Metrics, tile_pairs: int | None) -> None:
+        self.device = backend.load(bundle)
+        tile_pairs = tile_pairs or TILE_PAIRS[self.device]
         self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
         self._backend, self._metrics = backend, metrics
         # The sensitivity graph copies an image's regions for each pair, so its tiles are far smaller.

@@ -99,6 +99,7 @@ class ProbeService(VqaProbeServicer):
                 feature_size=extractor.feature_size,
                 image_size=extractor.image_size,
             ),
+            device=model.device,
             stores=self._images.store_ids(model),
         )
 

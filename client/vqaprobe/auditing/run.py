@@ -73,6 +73,7 @@ def audit(
             "model": {"name": served.name, "hash": served.hash, "architecture": served.architecture},
             "version": info.version,
             "backend": info.backend,
+            "device": served.device,
             "tagger": info.tagger,
             "scorer": scorer,
             "seed": seed,

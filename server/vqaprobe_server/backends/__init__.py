@@ -11,8 +11,8 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
-    def load(self, bundle: Bundle) -> None:
-        """Makes the bundle ready to answer, or says why it cannot."""
+    def load(self, bundle: Bundle) -> str:
+        """Makes the bundle ready to answer, and returns where it runs: "cpu" or "cuda"."""
 
     def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
         """Called from several threads at once."""

@@ -25,9 +25,9 @@ class EmbeddedBackend:
         self._loading = threading.Lock()
         self._running = threading.Lock()  # each graph uses every core, so two at once only slow each other
 
-    def load(self, bundle: Bundle) -> None:
+    def load(self, bundle: Bundle) -> str:
         # The other graphs wait for their first use: importing torch alone takes seconds.
-        self.name = f"embedded ({self._graph(bundle, 'answer').device})"
+        return self._graph(bundle, "answer").device
 
     def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
         loaded = self._graph(bundle, graph)

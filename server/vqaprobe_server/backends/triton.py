@@ -54,7 +54,7 @@ class TritonBackend:
     def name(self) -> str:
         return "triton (shared memory)" if self._shares_memory else "triton"
 
-    def load(self, bundle: Bundle) -> None:
+    def load(self, bundle: Bundle) -> str:
         try:
             # The name holds the bundle's hash, so a ready model is this very model.
             for name in map(bundle.manifest.triton_name, bundle.manifest.graphs):
@@ -65,8 +65,11 @@ class TritonBackend:
                     )
             if region := self._region(_SHARED_FROM_BYTES):
                 self._free_regions.append(region)
+            answer = bundle.manifest.triton_name("answer")
+            instances = self._client.get_model_config(answer, client_timeout=_CONTROL_SECONDS).config.instance_group
         except InferenceServerException as error:
             raise self._unavailable(error) from None
+        return "cuda" if any(group.kind == group.KIND_GPU for group in instances) else "cpu"
 
     def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
         name = bundle.manifest.triton_name(graph)
