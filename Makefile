@@ -18,6 +18,7 @@ lint: $(VENV)/.installed
 	$(BIN)/lint-imports --no-logo
 
 # QUESTIONS is a VQA questions file or table; BENCH holds further options.
+QUESTIONS ?= $(if $(VQAPROBE_DATA),$(VQAPROBE_DATA)/vqa1_val_text.csv.gz)
 bench: $(VENV)/.installed
 	@test -n "$(QUESTIONS)" || { echo "usage: make bench QUESTIONS=FILE (see docs/benchmarks.md)"; exit 2; }
 	$(BIN)/python -m benchmarks.battery --questions "$(QUESTIONS)" $(BENCH)

@@ -104,7 +104,8 @@ class ImageStore:
         )
 
 
-def open_images(path: Path) -> ImageStore | PhotoFolder:
+def open_images(path: Path | str) -> ImageStore | PhotoFolder:
+    path = Path(path)
     return ImageStore(path) if (path / STORE.header).exists() else PhotoFolder(path)
 
 

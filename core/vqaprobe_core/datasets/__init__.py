@@ -9,7 +9,8 @@ from vqaprobe_core.errors import NotFoundError, VqaProbeError
 __all__ = ["Question", "read_dataset"]
 
 
-def read_dataset(questions_path: Path, annotations_path: Path | None = None) -> list[Question]:
+def read_dataset(questions_path: Path | str, annotations_path: Path | str | None = None) -> list[Question]:
+    questions_path = Path(questions_path)
     if not questions_path.is_file():
         raise NotFoundError(f"{questions_path} does not exist, or is not a file")
     if {".csv", ".tsv"} & set(map(str.lower, questions_path.suffixes[-2:])):
@@ -24,7 +25,7 @@ def read_dataset(questions_path: Path, annotations_path: Path | None = None) -> 
     if annotations_path is None:
         return questions
 
-    annotations = read_annotations(annotations_path)
+    annotations = read_annotations(Path(annotations_path))
     for question in questions:
         annotation = annotations.get(str(question.id))
         if annotation is None:

@@ -56,6 +56,6 @@ def _load_pipeline(pipeline: str) -> Any:
         raise VqaProbeError(f"cannot load the spaCy pipeline {pipeline!r}: {first_line(error)}") from error
     if not hasattr(nlp, "memory_zone"):
         raise VqaProbeError(f"the tagger {pipeline!r} needs spaCy 3.8 or later")
-    if "tagger" not in nlp.pipe_names or not {"NN", "WP"} <= set(nlp.get_pipe("tagger").labels):
+    if not {"NN", "WP"} <= set(nlp.pipe_labels.get("tagger", ())):
         raise VqaProbeError(f"the spaCy pipeline {pipeline!r} gives no Penn Treebank tags")
     return nlp
