@@ -1,6 +1,7 @@
 """The `vqaprobe` program."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -49,6 +50,8 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal's encoding may lack a question's letters
     arguments = parse(argv)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its errors reach the user as ours
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are cleaned up

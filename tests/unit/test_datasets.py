@@ -45,6 +45,7 @@ def test_faults_are_named(tmp_path, questions, annotations, message):
         'image_id,question,answer\n007,"Red, or blue?",None\n12,How many?,2\n',
         "\ufeffImage ID;Question ;ANSWER\r\n007;Red, or blue?;None\r\n;;\r\n\r\n12; How many?;2\r\n",
         "image_id\tquestion\tanswer\n007\tRed, or blue?\tNone\n12\tHow many?\t2",
+        'Kitchen questions\n\nimage_id,question,answer\n007,"Red, or blue?",None\n   \n12,How many?,2\n',
     ],
 )
 @pytest.mark.parametrize("name", ["q [1].csv", "q.csv.gz"])
@@ -54,9 +55,25 @@ def test_tables_as_people_save_them(tmp_path, content, name):
     assert read_dataset(tmp_path / name) == expected
 
 
-def test_a_table_without_a_needed_column(tmp_path):
-    (tmp_path / "q.csv").write_text("picture,question\n1,Why?\n")
-    with pytest.raises(VqaProbeError, match="no column 'image_id'"):
+def test_whole_numbers_that_pandas_gave_a_point(tmp_path):
+    (tmp_path / "q.csv").write_text("image_id,question,answer\n7.0,How many?,2.0\n8.0,How long?,2.5\n9.0,Why?,\n")
+    read = [(question.image_id, question.references) for question in read_dataset(tmp_path / "q.csv")]
+    assert read == [(7, ("2",)), (8, ("2.5",)), (9, ())]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("picture,question\n1,Why?\n", "no column 'image_id'"),
+        ("image_id,question,Question\n1,Why?,Who?\n", "column 'question' twice"),
+        ("image_id,question,answer\n1,Why?,a\n2,Red, or blue?,b\n", "row 2 .* more cells than the header"),
+        ('image_id,question,answer\n1,Why?,a\n2,"Who?,b\n3,How?,c\n4,When?,d\n', "closed quotes"),
+        pytest.param("image_id,question\n" + "1,Why?\n" * 30_000 + "2,Red, or blue?\n", "30002|30001", id="late"),
+    ],
+)
+def test_faults_in_a_table_are_named(tmp_path, content, message):
+    (tmp_path / "q.csv").write_text(content)
+    with pytest.raises(VqaProbeError, match=message):
         read_dataset(tmp_path / "q.csv")
 
 

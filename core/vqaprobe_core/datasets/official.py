@@ -12,6 +12,10 @@ from vqaprobe_core.folders import read_json
 _Answer = str | int | float
 
 
+def _text(answer: _Answer) -> str:
+    return str(answer).removesuffix(".0") if isinstance(answer, float) else str(answer)
+
+
 class _Question(msgspec.Struct, gc=False):
     question_id: Id
     image_id: Id
@@ -34,7 +38,7 @@ class Annotation(msgspec.Struct, gc=False):
 
     @property
     def references(self) -> tuple[str, ...]:
-        return tuple(sys.intern(str(a.answer if isinstance(a, _Reference) else a)) for a in self.answers)
+        return tuple(sys.intern(_text(a.answer if isinstance(a, _Reference) else a)) for a in self.answers)
 
 
 class _AnnotationFile(msgspec.Struct):
@@ -67,4 +71,4 @@ def read_results(path: Path) -> dict[str, str]:
     """The official submission format, as answers by question id."""
     rows: list[_Result] = read_json(path, list[_Result])
     require_distinct_ids((row.question_id for row in rows), path)
-    return {str(row.question_id): str(row.answer) for row in rows}
+    return {str(row.question_id): _text(row.answer) for row in rows}
