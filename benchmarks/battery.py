@@ -22,7 +22,7 @@ from vqaprobe_core.datasets import read_dataset
 from vqaprobe_models.trained import TrainedModel
 
 PROBES = ["partial", "pos-drop"]
-_CAREFUL_BATCH_SIZES = {"cpu": (32, 64, 128, 256, 512), "cuda": (256, 1024, 4096, 16384)}
+_CAREFUL_BATCH_SIZES = {"cpu": (64, 128, 256, 512, 1024, 2048), "cuda": (256, 1024, 4096, 16384)}
 _TIE = 1e-5  # of the largest logit
 
 
@@ -127,7 +127,7 @@ def main() -> int:
         for_naive, for_careful = (variants[: each * n] for n in (arguments.naive_sample, arguments.careful_sample))
         baselines = Baselines(model, store, arguments.device)
         baselines.naive(for_naive[:256])
-        size = _best_careful(baselines, for_careful[: len(for_careful) // 3], arguments.device)
+        size = _best_careful(baselines, for_careful[: len(for_careful) // 2], arguments.device)
         answer_index = {answer: index for index, answer in enumerate(model.answers)}
         contenders = [
             Contender("naive", len(for_naive) // each, partial(baselines.naive, for_naive)),

@@ -42,8 +42,8 @@ class Shapes:
         chance, rows = random.Random(0), []
         for image_id in range(60):
             colour, asked = COLOURS[image_id % 4], chance.choice(COLOURS)
-            picture, corner = Image.new("RGB", (48, 40), "white"), chance.randrange(8)
-            ImageDraw.Draw(picture).rectangle((corner, corner, corner + 24 + chance.randrange(12), 36), colour)
+            picture, corner = Image.new("RGB", (48, 40), "grey"), chance.randrange(3)
+            ImageDraw.Draw(picture).rectangle((corner, corner, 44 + chance.randrange(4), 38), colour)
             picture.save(self.photo(image_id))
             rows += [
                 (image_id, "What colour is the box?", colour, "other"),

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vqaprobe_core.settings import DEVICES, TILE_PAIRS
+from vqaprobe_core.settings import DEVICES, PROBE_NAMES, TILE_PAIRS
 
 Settings = TypeVar("Settings", bound=Any)
 
@@ -24,8 +24,12 @@ def within(kind: Callable[[str], float], low: float, high: float = float("inf"))
     return number
 
 
-def names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
+def probe_names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    for name in names:
+        if name not in PROBE_NAMES:
+            raise argparse.ArgumentTypeError(f"unknown probe {name!r}: choose from {', '.join(PROBE_NAMES)}")
+    return names
 
 
 def settings_from(arguments: argparse.Namespace, kind: Callable[..., Settings]) -> Settings:
@@ -37,7 +41,9 @@ def settings_from(arguments: argparse.Namespace, kind: Callable[..., Settings]) 
 def add_output(parser: argparse.ArgumentParser, what: str, default: str | None = None) -> None:
     about = "the folder to write" + (DEFAULT if default else "")
     parser.add_argument("-o", "--output", metavar=what, type=Path, required=not default, default=default, help=about)
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier output, or an unfinished run")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace an earlier output, or an unfinished run with other settings"
+    )
 
 
 def add_questions(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from vqaprobe_proto import probe_pb2 as wire
 
 # Enough to fill tiles, and well within the server's limits.
 _ITEMS, _IMAGES, _BYTES, _OTHER_IMAGES = 512, 128, 24 << 20, 50_000
-_IMAGE_BYTES = 96 << 20  # with a full batch, this still fits a message
+# An item past those goes in a request of its own, up to these.
+_ITEM_IMAGES, _ITEM_BYTES = 1024, 120 << 20
 
 
 class Batch:
@@ -30,14 +32,20 @@ class Batch:
     def has_room_for(self, item: Item) -> bool:
         if len(self.items) >= _ITEMS or self._other_images >= _OTHER_IMAGES:
             return False
-        new = sum(_key(image) not in self._positions for image in (item.image, *item.other_images))
-        return not new or not self.items or (len(self.images) + new <= _IMAGES and self._bytes < _BYTES)
+        new = self._new_images(item)
+        fits = len(self.images) + len(new) <= _IMAGES and self._bytes + sum(map(_size, new)) <= _BYTES
+        return fits or not new or not self.items
+
+    def _new_images(self, item: Item) -> list[ImageInput]:
+        images = {_key(image): image for image in (item.image, *item.other_images)}
+        return [image for key, image in images.items() if key not in self._positions]
 
     def add(self, item: Item) -> None:
         if isinstance(item.other_images, str | bytes) or isinstance(item.answers, str):
             raise TypeError("other_images and answers are lists")
         try:
             item.question.encode()
+            _require_sendable(self._new_images(item))
             self._sent_images.append([self._position(image) for image in (item.image, *item.other_images)])
             self.sent.append(len(self.items))
             self._other_images += len(item.other_images)
@@ -109,22 +117,28 @@ def _message(image: ImageInput) -> wire.Image:
     if isinstance(image, np.ndarray):
         if image.ndim != 2:
             raise VqaProbeError(f"features must be an array [regions, feature size], not of shape {image.shape}")
-        _require_sendable(4 * image.size, "the array of features")
         values = image.astype("<f4", copy=False).tobytes()
         return wire.Image(features=wire.Features(regions=image.shape[0], feature_size=image.shape[1], values=values))
     if isinstance(image, bytes):
-        _require_sendable(len(image), "the encoded image")
         return wire.Image(encoded=image)
     if not isinstance(image, str | os.PathLike):
         raise TypeError(f"an image is a path, bytes, an array or an ImageId, not {type(image).__name__}")
     path = Path(image)
     try:
-        _require_sendable(path.stat().st_size, f"image {path}")
         return wire.Image(encoded=path.read_bytes(), name=os.fsencode(path.name).decode(errors="replace"))
     except OSError as error:
         raise NotFoundError(f"cannot read image {path}: {error.strerror}") from None
 
 
-def _require_sendable(size: int, subject: str) -> None:
-    if size > _IMAGE_BYTES:
-        raise LimitError(f"{subject} has {size:,} bytes, and the limit is {_IMAGE_BYTES:,}")
+def _size(image: ImageInput) -> int:
+    if isinstance(image, str | os.PathLike):
+        with suppress(OSError):  # reading the file says what is wrong
+            return Path(image).stat().st_size
+    return 4 * image.size if isinstance(image, np.ndarray) else len(image) if isinstance(image, bytes) else 0
+
+
+def _require_sendable(images: Sequence[ImageInput]) -> None:
+    if len(images) > _ITEM_IMAGES:
+        raise LimitError(f"the item has {len(images):,} images, and the limit is {_ITEM_IMAGES:,}")
+    if (size := sum(map(_size, images))) > _ITEM_BYTES:
+        raise LimitError(f"the item's images have {size:,} bytes, and the limit is {_ITEM_BYTES:,}")

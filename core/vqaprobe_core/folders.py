@@ -81,6 +81,8 @@ class Draft:
 
 
 def check_target(target: Path, kind: FolderKind, overwrite: bool) -> None:
+    if target.resolve().is_mount() or target.resolve() == Path.cwd():
+        raise VqaProbeError(f"{target} is a mount point or the current folder: choose an output inside it")
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
         return
     if not kind.holds(target):

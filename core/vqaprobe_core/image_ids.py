@@ -32,7 +32,7 @@ class ImageIndex:
     def _matches(self, image_id: str) -> list[int]:
         if image_id in self._by_path:
             return [self._by_path[image_id]]
-        return self._by_alias.get(image_id) or self._by_alias.get(_short_id(image_id), [])
+        return self._by_alias.get(_short_id(image_id) if image_id.isdigit() else image_id, [])
 
     def __contains__(self, image_id: str) -> bool:
         return bool(self._matches(image_id))
@@ -47,6 +47,10 @@ class ImageIndex:
         return matches[0]
 
 
+def _raise(error: OSError) -> None:
+    raise error
+
+
 class PhotoFolder:
     """The photographs in and below a folder, hidden files aside."""
 
@@ -54,8 +58,13 @@ class PhotoFolder:
         if not path.is_dir():
             raise NotFoundError(f"{path} is not a folder")
         names: list[str] = []
-        for parent, folders, files in os.walk(path):
-            folders[:] = [folder for folder in folders if not folder.startswith(".")]
+        seen: set[Path] = set()  # links are followed, and may lead in a circle
+        for parent, folders, files in os.walk(path, onerror=_raise, followlinks=True):
+            if Path(parent).resolve() in seen:
+                folders.clear()
+                continue
+            seen.add(Path(parent).resolve())
+            folders[:] = sorted(folder for folder in folders if not folder.startswith((".", "lost+found")))
             inside = Path(parent).relative_to(path)
             names += [(inside / f).as_posix() for f in files if _SUFFIX.search(f) and not f.startswith(".")]
         if not names:
@@ -65,3 +74,8 @@ class PhotoFolder:
 
     def file(self, position: int) -> Path:
         return self.path / self.index.names[position]
+
+    def stamps(self, names: Sequence[str]) -> dict[str, str]:
+        """For each photograph that exists, a text that changes when the file does."""
+        stats = {name: (self.path / name).stat() for name in names if (self.path / name).exists()}
+        return {name: f"{stat.st_size} {stat.st_mtime_ns}" for name, stat in stats.items()}

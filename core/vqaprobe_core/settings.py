@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEVICES = ("auto", "cpu", "cuda")
+PROBE_NAMES = ("partial", "pos-drop", "cross-image", "sensitivity")
 TILE_PAIRS = {"cpu": 1024, "cuda": 8192}  # on a CPU, larger tiles lose more to the cache than they share
 
 

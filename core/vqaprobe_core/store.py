@@ -61,12 +61,13 @@ class StoredImage:
     thumbnail: bytes = b""
 
 
-def _file_sizes(regions: int, thumbnail_bytes: int, extractor: Extractor) -> dict[str, int]:
+def _file_sizes(entries: list[_Entry], extractor: Extractor) -> dict[str, int]:
+    regions = sum(entry.regions for entry in entries)
     return {
         _FEATURES: regions * extractor.feature_size * 4,
         _BOXES: regions * 16,
         _LABELS: regions * 4,
-        _THUMBNAILS: thumbnail_bytes,
+        _THUMBNAILS: sum(entry.thumbnail_bytes for entry in entries),
     }
 
 
@@ -78,7 +79,7 @@ class ImageStore:
         self.index = ImageIndex([entry.name for entry in entries], f"store {path.resolve().name}")
         self._rows = np.cumsum([0] + [entry.regions for entry in entries]).tolist()
         self._thumbnail_ends = np.cumsum([0] + [entry.thumbnail_bytes for entry in entries]).tolist()
-        for name, size in _file_sizes(self._rows[-1], self._thumbnail_ends[-1], self.extractor).items():
+        for name, size in _file_sizes(entries, self.extractor).items():
             if not (path / name).is_file() or (path / name).stat().st_size != size:
                 raise VqaProbeError(f"image store {path} is damaged: {name} should have {size:,} bytes")
         self._features = np.asarray(np.memmap(path / _FEATURES, "<f4", "r")).reshape(self._rows[-1], -1)
@@ -120,18 +121,28 @@ class StoreWriter:
             whole_lines = b"".join(self._journal.read_bytes().rpartition(b"\n")[:2])
             os.truncate(self._journal, len(whole_lines))
             self._entries = msgspec.json.Decoder(_Entry).decode_lines(whole_lines)
-        regions = sum(entry.regions for entry in self._entries)
-        thumbnail_bytes = sum(entry.thumbnail_bytes for entry in self._entries)
-        for name, size in _file_sizes(regions, thumbnail_bytes, extractor).items():
-            (self._folder / name).touch()
-            os.truncate(self._folder / name, size)
+        sizes = self._sizes()
+        if any(not path.exists() or path.stat().st_size < size for path, size in sizes.items()):
+            self.clear()  # truncating would fill the gap with zeros
+        else:
+            for path, size in sizes.items():
+                os.truncate(path, size)
+
+    def clear(self) -> None:
+        self._journal.unlink(missing_ok=True)
+        self._entries = []
+        for path in self._sizes():
+            path.write_bytes(b"")
+
+    def _sizes(self) -> dict[Path, int]:
+        return {self._folder / name: size for name, size in _file_sizes(self._entries, self._extractor).items()}
 
     @property
     def names(self) -> list[str]:
         return [entry.name for entry in self._entries]
 
     def append(self, images: Iterable[StoredImage]) -> None:
-        """Writes the images as one unit: after a crash either all of them count, or some are redone."""
+        """The journal lists the images only once their data is on disk."""
         added = []
         with ExitStack() as stack:
             files = {

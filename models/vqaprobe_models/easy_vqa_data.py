@@ -7,7 +7,7 @@ import easy_vqa
 
 from vqaprobe_core.folders import FolderKind, drafting, write_json
 
-_DATA = FolderKind("copy of easy-VQA", "source.json", "vqaprobe.easy-vqa", version=1)
+EASY_VQA = FolderKind("copy of easy-VQA", "source.json", "vqaprobe.easy-vqa", version=1)
 
 
 def write_easy_vqa(target: Path, overwrite: bool) -> None:
@@ -15,7 +15,7 @@ def write_easy_vqa(target: Path, overwrite: bool) -> None:
         "train": (easy_vqa.get_train_questions(), easy_vqa.get_train_image_paths()),
         "test": (easy_vqa.get_test_questions(), easy_vqa.get_test_image_paths()),
     }
-    with drafting(target, _DATA, overwrite) as draft:
+    with drafting(target, EASY_VQA, overwrite) as draft:
         (draft.output / "images").mkdir()
         for split, (columns, pictures) in splits.items():
             for number, picture in pictures.items():  # both splits number their pictures from zero
@@ -28,4 +28,4 @@ def write_easy_vqa(target: Path, overwrite: bool) -> None:
                 annotations.append(ids | {"answer_type": answer_type, "answers": [{"answer": answer}]})
             write_json(draft.output / f"{split}_questions.json", {"questions": questions}, indent=-1)
             write_json(draft.output / f"{split}_annotations.json", {"annotations": annotations}, indent=-1)
-        _DATA.write_header(draft.output, {"source": "https://pypi.org/project/easy-vqa/"})
+        EASY_VQA.write_header(draft.output, {"source": "https://pypi.org/project/easy-vqa/"})

@@ -1,6 +1,7 @@
 """Filling an image store from a folder of photographs."""
 
 import hashlib
+import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -37,11 +38,12 @@ def build_store(
     check_target(target, STORE, overwrite)
     names = photos.index.names if names is None else names
     backbone = GridBackbone(settings.backbone, settings.image_size)
-    key = hashlib.sha256(f"{backbone.extractor.fingerprint} {photos.path.resolve()}".encode()).hexdigest()
+    key = hashlib.sha256(backbone.extractor.fingerprint.encode() + bytes(photos.path.resolve())).hexdigest()
     with drafting(target, STORE, overwrite, resume_key=key) as draft:
         backbone.export(draft.output / EXTRACT_GRAPH)
         graph = OnnxGraph(draft.output / EXTRACT_GRAPH, settings.device)
         writer = StoreWriter(draft, backbone.extractor)
+        _forget_if_changed(writer, photos.stamps(names), draft.scratch / "stamps.json")
         done = set(writer.names)
         remaining = [name for name in names if name not in done]
         finished = len(names) - len(remaining)
@@ -55,16 +57,28 @@ def build_store(
     return ImageStore(target)
 
 
+def _forget_if_changed(writer: StoreWriter, stamps: dict[str, str], record: Path) -> None:
+    """Starts again if a photograph that an earlier run extracted has been changed or removed since."""
+    earlier = json.loads(record.read_text()) if record.exists() else {}
+    if any(name not in stamps or stamps[name] != earlier.get(name) for name in writer.names):
+        writer.clear()
+    record.with_suffix(".new").write_text(json.dumps(stamps))
+    record.with_suffix(".new").replace(record)
+
+
 def _decoded_chunks(
     folder: Path, names: Sequence[str], size: int, on_error: Callable[[str], None]
 ) -> Iterator[list[_Decoded]]:
     def decode(name: str) -> _Decoded | None:
         try:
+            name.encode()
             photo = open_photo(folder / name, str(folder / name), size)
+            return name, square_pixels(photo, size), thumbnail(photo)
+        except UnicodeEncodeError:
+            on_error(f"the name of image {folder / name} is not UTF-8")
         except VqaProbeError as error:
             on_error(str(error))
-            return None
-        return name, square_pixels(photo, size), thumbnail(photo)
+        return None
 
     with ThreadPoolExecutor() as pool:
         ahead = pool.map(decode, names[:_CHUNK])

@@ -1,6 +1,7 @@
 """From a request's images (ids, encoded bytes or raw features) to regions."""
 
 import hashlib
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,7 @@ from vqaprobe_server.limits import LIMITS
 from vqaprobe_server.served_model import ServedModel
 
 _EXTRACT_BATCH = 8
+_DECODERS = min(os.cpu_count() or 1, 8)  # at once: a small file can take hundreds of megabytes to decode
 _CACHE_BYTES = 256 << 20
 _LARGEST_FEATURE = 1e9  # far above any extractor's, and far below where float32 overflows
 
@@ -54,6 +56,7 @@ class ImageResolver:
     def __init__(self, sources: Sequence[ImageStore | PhotoFolder]) -> None:
         self._sources = sources
         self._recent = _RecentPhotos()
+        self._decoding = threading.Semaphore(_DECODERS)
 
     def store_ids(self, model: ServedModel) -> list[str]:
         return [s.id for s in self._sources if isinstance(s, ImageStore) and not _mismatch(s, model)]
@@ -123,7 +126,10 @@ class ImageResolver:
             raise VqaProbeError(f"model {model.name!r} takes features from {extractor}, not photographs")
         key = extractor.fingerprint.encode() + hashlib.sha256(encoded).digest()
         size = extractor.image_size
-        return self._recent.get(key) or _Photo(key, square_pixels(open_photo(encoded, name, size), size))
+        if regions := self._recent.get(key):
+            return regions
+        with self._decoding:
+            return _Photo(key, square_pixels(open_photo(encoded, name, size), size))
 
 
 def _mismatch(source: ImageStore | PhotoFolder, model: ServedModel) -> str | None:

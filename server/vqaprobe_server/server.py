@@ -46,13 +46,13 @@ class RunningServer:
 
 @contextmanager
 def serving(
-    bundles: Sequence[Bundle], images: Images, settings: ServerSettings, address: str
+    bundles: Sequence[Bundle], images: Images, settings: ServerSettings, address: str, lazy: bool = False
 ) -> Iterator[RunningServer]:
     """`address` is HOST:PORT, where port 0 picks a free one, or unix:PATH."""
     _require_consistent(bundles, images)
     tagger, metrics = load_tagger(settings.tagger), Metrics()
     with ExitStack() as stack:
-        backend = open_backend(settings.triton, settings.device)
+        backend = open_backend(settings.triton, settings.device, lazy)
         stack.callback(backend.close)
         models = []
         for bundle in bundles:
@@ -83,7 +83,7 @@ def serving_privately(bundle: Bundle, images: Images, settings: ServerSettings) 
     """The same service, on a socket that only this user can reach."""
     with (
         tempfile.TemporaryDirectory(prefix="vqaprobe-") as folder,
-        serving([bundle], images, settings, f"unix:{Path(folder) / 's'}") as server,
+        serving([bundle], images, settings, f"unix:{Path(folder) / 's'}", lazy=True) as server,
     ):
         yield server
 

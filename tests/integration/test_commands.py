@@ -85,6 +85,26 @@ def test_repeated_questions_give_the_papers_cross_image_figure(run, shapes, tmp_
     assert by_probe["full"] == by_probe["cross-image"] and len(rows) == 2 * 560
 
 
+def test_photographs_too_large_for_one_message_are_still_crossed(run, shapes, tmp_path):
+    (tmp_path / "photos").mkdir()
+    for image in range(27):  # a decoder ignores what follows the picture
+        (tmp_path / "photos" / f"{image}.png").write_bytes(shapes.photo(image).read_bytes() + bytes(6 << 20))
+    data = ["--questions", write_json(tmp_path / "q.json", shapes.question_rows[:81]), "--images", tmp_path / "photos"]
+    assert run("audit", shapes.bundle, *data, "--probes=cross-image", "-o", tmp_path / "out")[0] == 0
+    assert report_of(tmp_path / "out")["cross-image"]["form"] == "sampled"
+
+
+def test_a_table_without_ids_gives_the_same_report_in_any_order(run, shapes, tmp_path):
+    lines = [f"{row['image_id']},{row['question']},red" for row in shapes.question_rows]
+    for name, ordered in (("first", lines), ("second", lines[::-1])):
+        (tmp_path / "q.csv").write_text("\n".join(["image_id,question,answer", *ordered]))
+        data = ["--questions", tmp_path / "q.csv", "--images", shapes.store]
+        assert run("audit", shapes.bundle, *data, "-o", tmp_path / name)[0] == 0
+    assert report_of(tmp_path / "first") == report_of(tmp_path / "second")
+    scored = run("score", tmp_path / "second" / "results.json", "--annotations", tmp_path / "q.csv", "--json")[1]
+    assert json.loads(scored)["accuracy"] == report_of(tmp_path / "second")["accuracy"] > 0
+
+
 def test_bad_items_are_named_and_the_others_are_answered(run, shapes, tmp_path):
     photos = shutil.copytree(shapes.photos, tmp_path / "photos")
     (photos / "70.jpg").write_bytes(b"torn")

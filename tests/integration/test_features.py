@@ -28,7 +28,11 @@ def test_the_default_store_holds_resnet_50s_grid(run, tmp_path):
     assert Image.open(io.BytesIO(store.thumbnail(0))).size == (224, 224)
 
 
-def test_an_interrupted_run_continues_where_it_stopped(run, shapes, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("touched", "after"), [(None, [16, 12]), (59, [16, 12]), (0, [16, 16, 16, 12])])
+def test_an_interrupted_run_continues_unless_a_finished_photograph_changed(
+    run, shapes, tmp_path, monkeypatch, touched, after
+):
+    photos = shutil.copytree(shapes.photos, tmp_path / "photos")
     monkeypatch.setattr(features, "_CHUNK", 16)
     extract, extracted = features._extracted, []
 
@@ -39,11 +43,13 @@ def test_an_interrupted_run_continues_where_it_stopped(run, shapes, tmp_path, mo
         return extract(graph, chunk, size)
 
     monkeypatch.setattr(features, "_extracted", interrupted_once)
-    command = ["features", shapes.photos, *shapes.backbone_options, "-o", tmp_path / "store"]
+    command = ["features", photos, *shapes.backbone_options, "-o", tmp_path / "store"]
     assert run(*command)[0] == 130
     assert not (tmp_path / "store").exists()
+    if touched is not None:
+        (photos / shapes.photo(touched).name).touch()
     assert run(*command)[0] == 0
-    assert extracted == [16, 16, 16, 16, 12]
+    assert extracted == [16, 16, 16, *after]
     resumed, whole = ImageStore(tmp_path / "store"), ImageStore(shapes.store)
     assert (resumed.index.names, resumed.extractor) == (whole.index.names, whole.extractor)
     for position in range(len(whole)):
@@ -53,7 +59,8 @@ def test_an_interrupted_run_continues_where_it_stopped(run, shapes, tmp_path, mo
 def test_a_corrupt_photograph_is_named_and_the_rest_are_stored(run, shapes, tmp_path):
     photos = shutil.copytree(shapes.photos, tmp_path / "photos")
     (photos / "torn.jpg").write_bytes(b"torn")
+    shutil.copy(shapes.photo(0), photos / "caf\udce9.png")
     (photos / "._resource-fork.jpg").write_bytes(b"not a photograph")
     status, _, errors = run("features", photos, *shapes.backbone_options, "-o", tmp_path / "store")
-    assert (status, len(errors), len(ImageStore(tmp_path / "store"))) == (3, 1, 60)
-    assert "torn.jpg" in errors[0]
+    assert (status, len(errors), len(ImageStore(tmp_path / "store"))) == (3, 2, 60)
+    assert "torn.jpg" in str(errors) and "is not UTF-8" in str(errors)

@@ -76,6 +76,7 @@ def test_bad_items_fail_alone(either_client, tmp_path, method):
         (lambda c: c.probe("shapes", COLOUR, ImageId(0), ["blur"]), VqaProbeError, "unknown probe 'blur'"),
         (lambda c: c.probe("shapes", COLOUR, ImageId(0), top_k=21), LimitError, "the limit is 20"),
         (lambda c: c.probe("shapes", COLOUR, ImageId(777)), NotFoundError, "777"),
+        (lambda c: c.probe("shapes", COLOUR, bytes(121 << 20)), LimitError, "bytes, and the limit"),
         (lambda c: c.probe("ragged", COLOUR, b"pixels"), VqaProbeError, "not photographs"),
         (lambda c: c.sensitivity("shapes", COLOUR, ImageId(0), ["mauve"]), NotFoundError, "mauve"),
         (lambda c: list(c.probe_many("shapes", [Item(COLOUR, 3)])), TypeError, "not int"),

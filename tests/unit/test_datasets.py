@@ -65,6 +65,7 @@ def test_whole_numbers_that_pandas_gave_a_point(tmp_path):
     ("content", "message"),
     [
         ("picture,question\n1,Why?\n", "no column 'image_id'"),
+        ('image_id\tquestion\n1\t"Stop it?\n2\tWho?\n3\tIs it 12"\n', "stray quote"),
         ("image_id,question,Question\n1,Why?,Who?\n", "column 'question' twice"),
         ("image_id,question,answer\n1,Why?,a\n2,Red, or blue?,b\n", "row 2 .* more cells than the header"),
         ('image_id,question,answer\n1,Why?,a\n2,"Who?,b\n3,How?,c\n4,When?,d\n', "closed quotes"),

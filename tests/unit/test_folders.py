@@ -89,6 +89,14 @@ def test_a_store_resumes_after_a_torn_write(tmp_path):
         assert store.thumbnail(position) == image.thumbnail
 
 
+def test_a_draft_that_lost_data_starts_again_instead_of_filling_in_zeros(tmp_path):
+    with pytest.raises(KeyboardInterrupt), drafting(tmp_path / "store", STORE, resume_key="k") as draft:
+        StoreWriter(draft, Extractor("test", "test", 3)).append([StoredImage("1", np.ones((2, 3)), np.ones((2, 4)))])
+        (draft.output / "features.f32").unlink()
+        assert StoreWriter(draft, Extractor("test", "test", 3)).names == []
+        raise KeyboardInterrupt
+
+
 def test_a_truncated_store_is_refused(tmp_path):
     write_store(tmp_path / "store", {"1": np.ones((4, 3))})
     (tmp_path / "store" / "features.f32").write_bytes(b"\0" * 12)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from vqaprobe_core.errors import LimitError, NotFoundError, VqaProbeError
-from vqaprobe_core.image_ids import ImageIndex
+from vqaprobe_core.image_ids import ImageIndex, PhotoFolder
 from vqaprobe_core.photos import open_photo
 
 NAMES = ["val/COCO_val2014_000000000133.jpg", "0.png", "VizWiz_val_00000001.jpg", "a/cat.JPG", "b/cat.png"]
@@ -26,7 +26,9 @@ def test_ids_find_their_files(image_id, position):
     assert ImageIndex(NAMES, "here").position(image_id) == position
 
 
-@pytest.mark.parametrize("image_id", ["1", "", "c/cat.png", "../0.png", "/etc/hostname"])
+@pytest.mark.parametrize(
+    "image_id", ["1", "", "c/cat.png", "0.jpg", "COCO_train2014_000000000133.jpg", "../0.png", "/etc/hostname"]
+)
 def test_other_ids_find_nothing(image_id):
     with pytest.raises(NotFoundError):
         ImageIndex(NAMES, "here").position(image_id)
@@ -35,6 +37,15 @@ def test_other_ids_find_nothing(image_id):
 def test_an_ambiguous_id_names_both_files():
     with pytest.raises(VqaProbeError, match=r"a/cat\.JPG and b/cat\.png"):
         ImageIndex(NAMES, "here").position("cat")
+
+
+def test_linked_folders_are_followed_but_not_in_a_circle(tmp_path):
+    for name in ("photos", "elsewhere"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.jpg").touch()
+    (tmp_path / "photos" / "val").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "back").symlink_to(tmp_path / "photos")
+    assert PhotoFolder(tmp_path / "photos").index.names == ["photos.jpg", "val/elsewhere.jpg"]
 
 
 def encoded(picture, kind, **options):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vqaprobe_cli import options
 from vqaprobe_cli.printing import Problems, show
 from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.settings import PROBE_NAMES
 
 if TYPE_CHECKING:
     from vqaprobe import ProbeResult, SensitivityResult
@@ -20,10 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("question", metavar="QUESTION")
     parser.add_argument("pictures", metavar="IMAGE", nargs="+", help="a photograph's file, or a stored image's id")
-    about = "any of partial,pos-drop,cross-image,sensitivity, or '' for the answer alone" + options.DEFAULT
-    parser.add_argument("--probes", metavar="LIST", type=options.names, default="partial,pos-drop", help=about)
+    about = "any of " + ",".join(PROBE_NAMES) + ", or '' for the answer alone" + options.DEFAULT
+    parser.add_argument("--probes", metavar="LIST", type=options.probe_names, default="partial,pos-drop", help=about)
     about = "how many answers to show" + options.DEFAULT
-    parser.add_argument("--top-k", metavar="N", type=options.within(int, 1, 1000), default=1, help=about)
+    parser.add_argument("--top-k", metavar="N", type=options.within(int, 1, 20), default=1, help=about)
     about = "give sensitivities for this answer instead of the best; can be repeated"
     parser.add_argument("--answer", metavar="TEXT", action="append", default=[], help=about)
     parser.add_argument("--on-logits", action="store_true", help="take sensitivities of logits, not probabilities")

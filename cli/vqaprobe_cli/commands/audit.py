@@ -7,13 +7,14 @@ from typing import Any
 from vqaprobe_cli import options
 from vqaprobe_cli.printing import Problems, show
 from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.settings import PROBE_NAMES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_questions(parser)
     options.add_output(parser, "OUT")
-    about = "any of partial,pos-drop,cross-image,sensitivity (default: all that the model and the data allow)"
-    parser.add_argument("--probes", metavar="LIST", type=options.names, help=about)
+    about = "any of " + ",".join(PROBE_NAMES) + " (default: all that the model and the data allow)"
+    parser.add_argument("--probes", metavar="LIST", type=options.probe_names, help=about)
     options.add_scorer(parser)
     options.add_seed(parser)
     options.add_model(parser)

@@ -14,11 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from vqaprobe_cli.main import parse
-    from vqaprobe_models.easy_vqa_data import write_easy_vqa
+    from vqaprobe_models.easy_vqa_data import EASY_VQA, write_easy_vqa
 
     folder: Path = arguments.output
     data, store, model = folder / "data", folder / "store", folder / "updn"
-    write_easy_vqa(data, arguments.overwrite)
+    if arguments.overwrite or not EASY_VQA.holds(data):
+        write_easy_vqa(data, arguments.overwrite)
 
     def split(name: str) -> list[object]:
         questions, annotations = data / f"{name}_questions.json", data / f"{name}_annotations.json"
@@ -34,7 +35,9 @@ def run(arguments: argparse.Namespace) -> int:
         say("")
         say(f"$ vqaprobe {shlex.join(words)}")
         command = parse(words)
-        if status := int(command.run(command)):
+        if command.output.exists() and not arguments.overwrite:
+            say(f"{command.output} is there already; --overwrite would make it again")
+        elif status := int(command.run(command)):
             return status
     example = ["vqaprobe", "ask", str(model), "What color is the shape?", str(data / "images" / "test_0.png")]
     show(f"next: {shlex.join(example)}")

@@ -10,7 +10,9 @@ from vqaprobe_cli.printing import show
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("results", metavar="RESULTS", type=Path, help="answers in the official submission format")
-    parser.add_argument("--annotations", metavar="A", type=Path, required=True, help="the reference answers, as JSON")
+    parser.add_argument(
+        "--annotations", metavar="A", type=Path, required=True, help="the reference answers, as JSON or a table"
+    )
     add_scorer(parser)
     parser.add_argument("--subset", action="store_true", help="score only the questions that RESULTS answers")
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -14,7 +14,7 @@ from vqaprobe_core.datasets.question import Id
 
 _ROW_GROUP = 1 << 18
 
-Coded = tuple[Sequence[Id], Indices]  # values, and each row's index into them
+_Coded = tuple[Sequence[Id], Indices]  # values, and each row's index into them
 
 
 class AnswersFile:
@@ -28,22 +28,24 @@ class AnswersFile:
         self._writer = pq.ParquetWriter(path, self._schema, compression="zstd")
         self._batches: list[pa.RecordBatch] = []
 
-    def add_table(
-        self, table: ProbeTable, question_ids: Sequence[Id], image_id: Coded, rows: np.ndarray | slice
-    ) -> None:
+    def add_table(self, table: ProbeTable, questions: Sequence[Question]) -> None:
         probes, variants = zip(*table.labels, strict=True)
-        columns: list[Coded] = [
-            (question_ids, table.item),
-            image_id,
+        columns: list[_Coded] = [
+            ([question.id for question in questions], table.item),
+            ([question.image_id for question in questions], table.item),
             (probes, table.label),
             (variants, table.label),
             (table.texts, table.text),
             (table.answers, table.answer[:, 0]),
         ]
-        self.add([(values, codes[rows]) for values, codes in columns], table.score[rows, 0])
+        self._add(columns, table.score[:, 0])
 
-    def add(self, columns: Sequence[Coded], score: Floats) -> None:
-        """`columns` follow the file's order: question_id, image_id, probe, variant, text, answer."""
+    def add_rows(self, probe: str, questions: Sequence[Question], answers: Sequence[str], score: Floats) -> None:
+        """A row for each question, as it stands."""
+        rows = [(q.id, q.image_id, probe, "", q.text, answer) for q, answer in zip(questions, answers, strict=True)]
+        self._add([(column, np.arange(len(rows))) for column in zip(*rows, strict=True)], score)
+
+    def _add(self, columns: Sequence[_Coded], score: Floats) -> None:
         arrays = [
             pa.array(list(map(str, values)) if kind == pa.string() else values, kind).take(codes)
             for (values, codes), kind in zip(columns, self._schema.types[:-1], strict=True)

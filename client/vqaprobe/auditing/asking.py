@@ -29,9 +29,10 @@ class Asker:
     failures: list[tuple[Question, str]] = field(default_factory=list)
 
     def tables(
-        self, title: str, questions: Sequence[Question], items: Iterator[Item], probes: Sequence[str]
+        self, title: str, questions: Sequence[Question], probes: Sequence[str]
     ) -> Iterator[tuple[Sequence[Question], ProbeTable]]:
-        """Each batch's questions with its table. `items` has one entry for each question."""
+        """Each batch's questions with its table."""
+        items = (Item(question.text, self.images.image(question.image_id)) for question in questions)
         start = 0
         with tqdm(desc=title, total=len(questions), unit=" questions", disable=None) as bar:
             for table in self.client.probe_tables(self.model.name, items, probes):
@@ -45,16 +46,14 @@ class Asker:
         self, questions: Sequence[Question], probes: Sequence[str], scorer: str, concentration: Concentration | None
     ) -> Battery:
         questions = list(self._with_images(questions))
-        items = (Item(question.text, self.images.image(question.image_id)) for question in questions)
         answered: list[Question] = []
         vocabulary: dict[str, int] = {}
         parts = []
-        for asked, table in self.tables("probing", questions, items, probes):
+        for asked, table in self.tables("probing", questions, probes):
             self.failures += [(asked[item], str(error)) for item, error in table.errors.items()]
             kept = [item for item in range(len(asked)) if item not in table.errors]
             answered += [asked[item] for item in kept]
-            image_ids = ([question.image_id for question in asked], table.item)
-            self.answers_file.add_table(table, [question.id for question in asked], image_ids, slice(None))
+            self.answers_file.add_table(table, asked)
             labels = table.labels
             codes = np.array([vocabulary.setdefault(answer, len(vocabulary)) for answer in table.answers], np.int64)
             text = table.text.reshape(len(kept), len(labels))

@@ -22,12 +22,12 @@ from vqaprobe_core.errors import VqaProbeError
 from vqaprobe_core.folders import FolderKind, drafting, write_json
 from vqaprobe_core.image_ids import PhotoFolder
 from vqaprobe_core.scoring import percent_by_type, require_scorer
+from vqaprobe_core.settings import PROBE_NAMES
 from vqaprobe_core.store import ImageStore
 from vqaprobe_proto import probe_pb2 as wire
 
 AUDIT = FolderKind("audit folder", "report.json", "vqaprobe.audit", version=1)
 _TEXT_ANALYSES = {"partial": partial.analyse, "pos-drop": pos_drop.analyse}
-PROBES = (*_TEXT_ANALYSES, "cross-image", "sensitivity")
 
 
 def audit(
@@ -54,8 +54,7 @@ def audit(
     source, left_out = ImageSource(images, served), _left_out(probes, served)
     text_probes = [name for name in _TEXT_ANALYSES if name not in left_out]
     concentration = None if "sensitivity" in left_out else Concentration()
-    # By image, so that tiles share work; fully sorted, so that nothing depends on the file's order.
-    questions = sorted(questions, key=lambda question: (str(question.image_id), str(question.id)))
+    questions = sorted(questions, key=Question.sort_key)  # an image's questions then share a tile
 
     with drafting(Path(output), AUDIT, overwrite) as draft:
         with closing(AnswersFile(draft.output / "answers.parquet", questions)) as answers_file:
@@ -90,13 +89,13 @@ def audit(
 
 def _left_out(wanted: Sequence[str] | None, model: wire.ModelInfo) -> dict[str, str]:
     for name in wanted or ():
-        if name not in PROBES:
-            raise VqaProbeError(f"unknown probe {name!r}: choose from {', '.join(PROBES)}")
+        if name not in PROBE_NAMES:
+            raise VqaProbeError(f"unknown probe {name!r}: choose from {', '.join(PROBE_NAMES)}")
         if name not in model.probes:
             raise VqaProbeError(f"the server cannot run the probe {name!r} on model {model.name!r}")
     if wanted is not None:
-        return {name: "it was not asked for" for name in PROBES if name not in wanted}
-    return {name: "the server cannot run it on this model" for name in PROBES if name not in model.probes}
+        return {name: "it was not asked for" for name in PROBE_NAMES if name not in wanted}
+    return {name: "the server cannot run it on this model" for name in PROBE_NAMES if name not in model.probes}
 
 
 def _overview(battery: Battery) -> dict[str, Any]:

@@ -6,14 +6,18 @@ from vqaprobe_core.datasets.official import read_annotations, read_questions
 from vqaprobe_core.datasets.question import Question, require_distinct_ids
 from vqaprobe_core.errors import NotFoundError, VqaProbeError
 
-__all__ = ["Question", "read_dataset"]
+__all__ = ["Question", "is_table", "read_dataset"]
+
+
+def is_table(path: Path) -> bool:
+    return bool({".csv", ".tsv"} & set(map(str.lower, path.suffixes[-2:])))
 
 
 def read_dataset(questions_path: Path | str, annotations_path: Path | str | None = None) -> list[Question]:
     questions_path = Path(questions_path)
     if not questions_path.is_file():
         raise NotFoundError(f"{questions_path} does not exist, or is not a file")
-    if {".csv", ".tsv"} & set(map(str.lower, questions_path.suffixes[-2:])):
+    if is_table(questions_path):
         from vqaprobe_core.datasets.table import read_table  # DuckDB is slow to import
 
         questions = read_table(questions_path)

@@ -14,6 +14,7 @@ _COLUMNS = ("question_id", "image_id", "question", "answer", "answer_type")
 _REQUIRED = ("image_id", "question")
 _NEEDS = "it needs UTF-8, closed quotes around cells with a separator, and one kind of line end"
 _TITLE_ROWS = 10  # the most that may stand above the header
+_SWALLOWED_ROW = re.compile(r"\n[^\s,;|]*[,;|\t]")
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 # Quotes and comments are not guessed, since questions hold ' and #. Strict mode stays on: without it, DuckDB
@@ -40,6 +41,8 @@ def read_table(path: Path) -> list[Question]:
     names, rows = _names(rows[start]), rows[start + 1 :]
     width = max(position + 1 for position, name in enumerate(names) if name)
     for number, row in enumerate(rows, start=1):
+        if any("\n" in cell and _SWALLOWED_ROW.search(cell) for cell in row):
+            raise VqaProbeError(f"row {number} of {path} seems to run on into the next rows: it has a stray quote")
         if any(row[width:]):
             cells = [cell for cell in row if cell]
             raise VqaProbeError(f"row {number} of {path} has more cells than the header, so it lacks quotes: {cells}")

@@ -25,7 +25,10 @@ class Fusion(nn.Module):
         self.dropout = nn.Dropout(0.5)
         self.widen = nn.Linear(hidden, 2 * hidden)
         self.answer = nn.Linear(2 * hidden, answers)
-        # The product starts small, so random biases here would give every question the same answer.
+        # Under PyTorch's default the product starts so small that a small data set is learned late, and worse.
+        for layer in (self.image_value, self.question_gate, self.widen):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+        # Random biases would tilt an untrained model towards one answer.
         nn.init.zeros_(self.widen.bias)
         nn.init.zeros_(self.answer.bias)
 

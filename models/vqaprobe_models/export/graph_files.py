@@ -1,5 +1,6 @@
 """Writing a module as ONNX or TorchScript, and running the written file."""
 
+import io
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,8 +29,10 @@ def _arguments(signature: Signature, inputs: Tensors) -> tuple[torch.Tensor, ...
 
 
 def write_torchscript(module: nn.Module, path: Path) -> None:
+    content = io.BytesIO()  # torch's own file writer aborts the process on a full disk
     with _quietly():
-        torch.jit.save(torch.jit.script(module), str(path))
+        torch.jit.save(torch.jit.script(module), content)
+    path.write_bytes(content.getbuffer())
 
 
 def write_onnx(module: nn.Module, signature: Signature, example: Tensors, path: Path, script: bool) -> None:
@@ -52,7 +55,7 @@ def write_onnx(module: nn.Module, signature: Signature, example: Tensors, path: 
     model = onnx.load(path)
     for output, spec in zip(model.graph.output, signature.outputs, strict=True):
         output.type.CopyFrom(onnx.helper.make_tensor_type_proto(output.type.tensor_type.elem_type, spec.shape))
-    onnx.save(model, path)
+    path.write_bytes(model.SerializeToString())
 
 
 def load_graph(path: Path, graph_format: GraphFormat, signature: Signature) -> Callable[[Tensors], Tensors]:

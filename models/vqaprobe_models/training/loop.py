@@ -1,6 +1,7 @@
 """Soft-score training with early stopping, resumable after any epoch."""
 
 import copy
+import io
 import math
 import os
 from collections.abc import Callable
@@ -108,8 +109,13 @@ def _accuracy(model: Architecture, examples: Examples, batch_size: int) -> float
 
 def _save(state: dict[str, object], checkpoint: Path) -> None:
     unfinished = checkpoint.with_suffix(".new")
-    with unfinished.open("wb") as file:
-        torch.save(state, file)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(checkpoint)
+    content = io.BytesIO()  # torch's own writer hides a full disk behind an error of its own
+    torch.save(state, content)
+    try:
+        with unfinished.open("wb") as file:
+            file.write(content.getbuffer())
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(checkpoint)
+    finally:
+        unfinished.unlink(missing_ok=True)

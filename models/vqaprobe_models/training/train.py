@@ -1,6 +1,7 @@
 """From questions and images to a bundle."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -19,7 +20,7 @@ from vqaprobe_core.graphs import GraphFormat
 from vqaprobe_core.image_ids import ImageIndex, PhotoFolder
 from vqaprobe_core.settings import FeatureSettings, TrainingSettings
 from vqaprobe_core.store import EXTRACT_GRAPH, ImageStore
-from vqaprobe_core.tokenizer import WordTokenizer
+from vqaprobe_core.tokenizer import WordTokenizer, split_words
 from vqaprobe_models.architectures import architecture_named
 from vqaprobe_models.architectures.base import Architecture, pad_tokens
 from vqaprobe_models.export.bundle_writer import write_bundle
@@ -48,8 +49,8 @@ def train(
     if not any(question.references for question in questions) and (settings.epochs or not settings.answers):
         raise VqaProbeError("training needs reference answers: pass --annotations, or --epochs 0 with --answers")
     # Sorted, so that the model does not depend on the order of the file.
-    questions = _usable(sorted(questions, key=lambda question: str(question.id)), images.index, on_error)
-    source = images.id if isinstance(images, ImageStore) else str(images.path.resolve())
+    questions = _usable(sorted(questions, key=Question.sort_key), images.index, on_error)
+    source = images.id if isinstance(images, ImageStore) else json.dumps(images.stamps(_names(images, questions)))
     job = (architecture, repr(replace(settings, device="")), source, questions, _stamps(settings))
     with drafting(target, BUNDLE, overwrite, hashlib.sha256(msgspec.json.encode(job)).hexdigest()) as draft:
         if isinstance(images, PhotoFolder):
@@ -95,8 +96,16 @@ def _extracted(
 
     if path.exists():
         return ImageStore(path)
-    names = sorted({photos.index.names[photos.index.position(str(q.image_id))] for q in questions})
-    return build_store(photos, path, FeatureSettings(device=settings.device), on_error, names)
+    # A fault in these should show before the slow step, not after it.
+    if settings.answers:
+        read_answers(settings.answers)
+    if settings.vectors:
+        read_word_vectors(settings.vectors, list({word for q in questions for word in split_words(q.text)}))
+    return build_store(photos, path, FeatureSettings(device=settings.device), on_error, _names(photos, questions))
+
+
+def _names(photos: PhotoFolder, questions: Sequence[Question]) -> list[str]:
+    return sorted({photos.index.names[photos.index.position(str(q.image_id))] for q in questions})
 
 
 def split_by_image(

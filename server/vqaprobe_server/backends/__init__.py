@@ -5,6 +5,7 @@ from typing import Protocol
 
 from vqaprobe_core.arrays import Tensors
 from vqaprobe_core.bundle import Bundle
+from vqaprobe_core.errors import VqaProbeError
 
 
 class Backend(Protocol):
@@ -20,12 +21,14 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-def open_backend(triton: str | None, device: str) -> Backend:
+def open_backend(triton: str | None, device: str, lazy: bool) -> Backend:
     # Imported here, since neither backend needs the other's libraries.
     if triton:
+        if device != "auto":
+            raise VqaProbeError("--device has no effect with --triton, which picks the device itself")
         from vqaprobe_server.backends.triton import TritonBackend
 
         return TritonBackend(triton)
     from vqaprobe_server.backends.embedded import EmbeddedBackend
 
-    return EmbeddedBackend(device)
+    return EmbeddedBackend(device, lazy)

@@ -19,14 +19,16 @@ class _Graph(Protocol):
 class EmbeddedBackend:
     name = "embedded"
 
-    def __init__(self, device: str) -> None:
-        self._device = device
+    def __init__(self, device: str, lazy: bool) -> None:
+        """`lazy` leaves all but the answer graph to their first use: importing torch alone takes seconds."""
+        self._device, self._lazy = device, lazy
         self._graphs: dict[str, _Graph] = {}
         self._loading = threading.Lock()
         self._running = threading.Lock()  # each graph uses every core, so two at once only slow each other
 
     def load(self, bundle: Bundle) -> str:
-        # The other graphs wait for their first use: importing torch alone takes seconds.
+        for graph in () if self._lazy else bundle.manifest.graphs:
+            self._graph(bundle, graph)
         return self._graph(bundle, "answer").device
 
     def run(self, bundle: Bundle, graph: str, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
