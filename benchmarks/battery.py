@@ -90,7 +90,10 @@ def _print_table(contenders: Sequence[Contender]) -> None:
     print("\n| | Questions | Questions/s | Against naive | Against careful |\n|---|---:|---:|---:|---:|")
     for contender in contenders:
         ratios = [[a / b for a, b in zip(contender.rates, base.rates, strict=True)] for base in contenders[:2]]
-        cells = ["" if contender is base else _spread(r, "×") for base, r in zip(contenders, ratios, strict=False)]
+        cells = [
+            "" if contender in (base, contenders[0]) else _spread(r, "×")
+            for base, r in zip(contenders, ratios, strict=False)
+        ]
         print(f"| {contender.name} | {contender.questions:,} | {_spread(contender.rates)} | {' | '.join(cells)} |")
 
 
