@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from typing import Self, TypeVar
 
 import grpc
 
@@ -14,6 +14,9 @@ from vqaprobe.results import ProbeResult, ProbeTable, SensitivityResult, sensiti
 from vqaprobe_proto import probe_pb2 as wire
 from vqaprobe_proto.probe_pb2_grpc import VqaProbeStub
 
+_Reply = TypeVar("_Reply")
+
+_CALLS = 128  # at once; further ones wait here, since the server refuses calls past its limit
 _IN_FLIGHT = 3  # batches, so that the server never waits for the next one
 
 
@@ -22,6 +25,7 @@ class AsyncClient:
         self._address, self._timeout = address, timeout
         self._channel = grpc.aio.insecure_channel(address, OPTIONS)
         self._stub = VqaProbeStub(self._channel)
+        self._calls = asyncio.Semaphore(_CALLS)
 
     async def __aenter__(self) -> Self:
         return self
@@ -33,8 +37,7 @@ class AsyncClient:
         await self._channel.close(None)
 
     async def info(self) -> wire.InfoResponse:
-        with translating_errors(self._address):
-            info: wire.InfoResponse = await self._stub.Info(wire.InfoRequest(), timeout=self._timeout)
+        info: wire.InfoResponse = await self._call(self._stub.Info, wire.InfoRequest())
         return info
 
     async def probe(
@@ -61,17 +64,16 @@ class AsyncClient:
     async def probe_tables(
         self, model: str, items: Iterable[Item], probes: Sequence[str] = (), *, top_k: int = 1
     ) -> AsyncIterator[ProbeTable]:
-        calls: deque[tuple[Batch, grpc.aio.UnaryUnaryCall[wire.ProbeRequest, wire.ProbeResponse]]] = deque()
+        calls: deque[tuple[Batch, asyncio.Task[wire.ProbeResponse]]] = deque()
 
         async def oldest() -> ProbeTable:
             batch, call = calls.popleft()
-            with translating_errors(self._address):
-                return ProbeTable(batch, await call)
+            return ProbeTable(batch, await call)
 
         try:
             async for batch in _batches(items):
                 request = batch.probe_request(model, probes, top_k)
-                calls.append((batch, self._stub.Probe(request, timeout=self._timeout)))
+                calls.append((batch, asyncio.create_task(self._call(self._stub.Probe, request))))
                 if len(calls) == _IN_FLIGHT:
                     yield await oldest()
             while calls:
@@ -79,6 +81,7 @@ class AsyncClient:
         finally:
             for _, call in calls:
                 call.cancel()
+            await asyncio.gather(*(call for _, call in calls), return_exceptions=True)
 
     async def sensitivity(
         self,
@@ -98,11 +101,14 @@ class AsyncClient:
         self, model: str, items: Iterable[Item], *, top_k: int = 1, on_logits: bool = False
     ) -> AsyncIterator[SensitivityResult]:
         async for batch in _batches(items):
-            request = batch.sensitivity_request(model, top_k, on_logits)
-            with translating_errors(self._address):
-                response = await self._stub.Sensitivity(request, timeout=self._timeout)
+            response = await self._call(self._stub.Sensitivity, batch.sensitivity_request(model, top_k, on_logits))
             for result in sensitivity_results(batch, response):
                 yield result
+
+    async def _call(self, method: Callable[..., Awaitable[_Reply]], request: object) -> _Reply:
+        async with self._calls:
+            with translating_errors(self._address):
+                return await method(request, timeout=self._timeout)
 
 
 async def _batches(items: Iterable[Item]) -> AsyncIterator[Batch]:

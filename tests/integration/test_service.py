@@ -1,5 +1,6 @@
 import asyncio
 import re
+import time
 
 import grpc
 import numpy as np
@@ -10,6 +11,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from vqaprobe import AsyncClient, Client, ImageId, Item, LimitError, NotFoundError, UnavailableError, VqaProbeError
 from vqaprobe_proto import probe_pb2 as wire
 from vqaprobe_proto.probe_pb2_grpc import VqaProbeStub
+from vqaprobe_server.backends.embedded import EmbeddedBackend
 
 COLOUR = "What colour is the box?"
 
@@ -146,6 +148,17 @@ def test_the_asyncio_client_agrees_with_the_blocking_one(server, client):
     assert texts(singles) == texts(client.probe_many("shapes", items[:20], ["partial"]))
     assert texts(many) == texts(client.probe_many("shapes", items))
     assert np.allclose(sensitivity.sensitivities, client.sensitivity("shapes", COLOUR, ImageId(3)).sensitivities)
+
+
+def test_more_concurrent_callers_than_the_server_takes_wait_their_turn(server, monkeypatch):
+    run = EmbeddedBackend.run
+    monkeypatch.setattr(EmbeddedBackend, "run", lambda *arguments: time.sleep(1) or run(*arguments))
+
+    async def ask():
+        async with AsyncClient(server.address) as twin:
+            return await asyncio.gather(*(twin.probe("shapes", COLOUR, ImageId(i % 4)) for i in range(600)))
+
+    assert [result.answer for result in asyncio.run(ask())] == ["red", "green", "blue", "yellow"] * 150
 
 
 def test_metrics_count_calls_variants_and_shared_work(server, client):
