@@ -6,7 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from vqaprobe_core.settings import DEVICES, PROBE_NAMES, TILE_PAIRS
+from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.settings import DEVICES, TILE_PAIRS, require_probe
 
 Settings = TypeVar("Settings", bound=Any)
 
@@ -25,11 +26,10 @@ def within(kind: Callable[[str], float], low: float, high: float = float("inf"))
 
 
 def probe_names(text: str) -> list[str]:
-    names = [name.strip() for name in text.split(",") if name.strip()]
-    for name in names:
-        if name not in PROBE_NAMES:
-            raise argparse.ArgumentTypeError(f"unknown probe {name!r}: choose from {', '.join(PROBE_NAMES)}")
-    return names
+    try:
+        return [require_probe(name.strip()) for name in text.split(",") if name.strip()]
+    except VqaProbeError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def settings_from(arguments: argparse.Namespace, kind: Callable[..., Settings]) -> Settings:

@@ -17,6 +17,8 @@ _ITEMS, _IMAGES, _BYTES, _OTHER_IMAGES = 512, 128, 24 << 20, 50_000
 # An item past those goes in a request of its own, up to these.
 _ITEM_IMAGES, _ITEM_BYTES = 1024, 120 << 20
 
+_Keyed = tuple[object, ImageInput]  # an image with its key, which can cost a hash of its content
+
 
 class Batch:
     def __init__(self) -> None:
@@ -29,24 +31,21 @@ class Batch:
         self._positions: dict[object, int] = {}
         self._bytes = self._other_images = 0
 
-    def has_room_for(self, item: Item) -> bool:
+    def has_room_for(self, images: Sequence[_Keyed]) -> bool:
         if len(self.items) >= _ITEMS or self._other_images >= _OTHER_IMAGES:
             return False
-        new = self._new_images(item)
+        new = self._new_images(images)
         fits = len(self.images) + len(new) <= _IMAGES and self._bytes + sum(map(_size, new)) <= _BYTES
         return fits or not new or not self.items
 
-    def _new_images(self, item: Item) -> list[ImageInput]:
-        images = {_key(image): image for image in (item.image, *item.other_images)}
-        return [image for key, image in images.items() if key not in self._positions]
+    def _new_images(self, images: Sequence[_Keyed]) -> list[ImageInput]:
+        return [image for key, image in dict(images).items() if key not in self._positions]
 
-    def add(self, item: Item) -> None:
-        if isinstance(item.other_images, str | bytes) or isinstance(item.answers, str):
-            raise TypeError("other_images and answers are lists")
+    def add(self, item: Item, images: Sequence[_Keyed]) -> None:
         try:
             item.question.encode()
-            _require_sendable(self._new_images(item))
-            self._sent_images.append([self._position(image) for image in (item.image, *item.other_images)])
+            _require_sendable(self._new_images(images))
+            self._sent_images.append([self._position(key, image) for key, image in images])
             self.sent.append(len(self.items))
             self._other_images += len(item.other_images)
         except UnicodeEncodeError:
@@ -77,8 +76,7 @@ class Batch:
         messages, self._messages = self._messages, []
         return messages
 
-    def _position(self, image: ImageInput) -> int:
-        key = _key(image)
+    def _position(self, key: object, image: ImageInput) -> int:
         if key not in self._positions:
             message = _message(image)
             self._bytes += message.ByteSize()
@@ -91,10 +89,13 @@ class Batch:
 def batches(items: Iterable[Item]) -> Iterator[Batch]:
     batch = Batch()
     for item in items:
-        if not batch.has_room_for(item):
+        if isinstance(item.other_images, str | bytes) or isinstance(item.answers, str):
+            raise TypeError("other_images and answers are lists")
+        images = [(_key(image), image) for image in (item.image, *item.other_images)]
+        if not batch.has_room_for(images):
             yield batch
             batch = Batch()
-        batch.add(item)
+        batch.add(item, images)
     if batch.items:
         yield batch
 

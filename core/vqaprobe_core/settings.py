@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from vqaprobe_core.errors import VqaProbeError
+
 DEVICES = ("auto", "cpu", "cuda")
 PROBE_NAMES = ("partial", "pos-drop", "cross-image", "sensitivity")
 TILE_PAIRS = {"cpu": 1024, "cuda": 8192}  # on a CPU, larger tiles lose more to the cache than they share
+
+
+def require_probe(name: str) -> str:
+    if name not in PROBE_NAMES:
+        raise VqaProbeError(f"unknown probe {name!r}: choose from {', '.join(PROBE_NAMES)}")
+    return name
 
 
 @dataclass(frozen=True)

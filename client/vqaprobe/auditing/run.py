@@ -22,7 +22,7 @@ from vqaprobe_core.errors import VqaProbeError
 from vqaprobe_core.folders import FolderKind, drafting, write_json
 from vqaprobe_core.image_ids import PhotoFolder
 from vqaprobe_core.scoring import percent_by_type, require_scorer
-from vqaprobe_core.settings import PROBE_NAMES
+from vqaprobe_core.settings import PROBE_NAMES, require_probe
 from vqaprobe_core.store import ImageStore
 from vqaprobe_proto import probe_pb2 as wire
 
@@ -88,9 +88,7 @@ def audit(
 
 
 def _left_out(wanted: Sequence[str] | None, model: wire.ModelInfo) -> dict[str, str]:
-    for name in wanted or ():
-        if name not in PROBE_NAMES:
-            raise VqaProbeError(f"unknown probe {name!r}: choose from {', '.join(PROBE_NAMES)}")
+    for name in map(require_probe, wanted or ()):
         if name not in model.probes:
             raise VqaProbeError(f"the server cannot run the probe {name!r} on model {model.name!r}")
     if wanted is not None:
