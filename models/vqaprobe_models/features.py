@@ -43,7 +43,8 @@ def build_store(
         backbone.export(draft.output / EXTRACT_GRAPH)
         graph = OnnxGraph(draft.output / EXTRACT_GRAPH, settings.device)
         writer = StoreWriter(draft, backbone.extractor)
-        _forget_if_changed(writer, photos.stamps(names), draft.scratch / "stamps.json")
+        record = draft.scratch / "stamps.json"
+        _forget_if_changed(writer, photos.stamps(names), record)
         done = set(writer.names)
         remaining = [name for name in names if name not in done]
         finished = len(names) - len(remaining)
@@ -52,6 +53,7 @@ def build_store(
                 writer.append(_extracted(graph, chunk, settings.image_size))
                 bar.update(len(chunk))
         if not writer.names:
+            record.unlink()  # with nothing to resume, the draft then goes too
             raise VqaProbeError(f"no photograph in {photos.path} could be read")
         writer.finish()
     return ImageStore(target)

@@ -64,3 +64,11 @@ def test_a_corrupt_photograph_is_named_and_the_rest_are_stored(run, shapes, tmp_
     status, _, errors = run("features", photos, *shapes.backbone_options, "-o", tmp_path / "store")
     assert (status, len(errors), len(ImageStore(tmp_path / "store"))) == (3, 2, 60)
     assert "torn.jpg" in str(errors) and "is not UTF-8" in str(errors)
+
+
+def test_a_folder_without_one_readable_photograph_leaves_nothing(run, shapes, tmp_path):
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "torn.jpg").write_bytes(b"torn")
+    status, _, errors = run("features", tmp_path / "photos", *shapes.backbone_options, "-o", tmp_path / "store")
+    assert status == 1 and "could be read" in errors[-1]
+    assert [path.name for path in tmp_path.iterdir()] == ["photos"]
