@@ -73,9 +73,8 @@ def main() -> int:
         inputs = {}
         for question in questions:
             features = store.regions(store.index.position(str(question.image_id))).features
-            inputs[question.id] = answer_inputs(
-                Tile([features], [model.tokenizer.encode(question.text)], first, first), 1
-            )
+            tile = Tile([features], [model.tokenizer.encode(question.text)], first, first)
+            inputs[question.id] = answer_inputs(tile, 1, screen=arguments.device == "cpu")
         calls: dict[str, Callable[[Question], object]] = {
             "the bare graph": lambda q: graph.run(inputs[q.id], [ANSWERS, SCORES])
         }

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from vqaprobe_cli.connection_options import add_connection
 from vqaprobe_core.data_settings import USUAL_COLUMNS
 from vqaprobe_core.errors import VqaProbeError
-from vqaprobe_core.settings import DEVICES, TILE_PAIRS, require_probe
+from vqaprobe_core.settings import DEVICES, GPU_WORKERS, TILE_PAIRS, require_probe
 
 Settings = TypeVar("Settings", bound=Any)
 
@@ -99,10 +99,10 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 def add_service(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--triton", metavar="HOST:PORT", help="run the graphs on this Triton, by its gRPC address")
     parser.add_argument("--tagger", metavar="NAME", help="an installed spaCy pipeline (default: the built-in tagger)")
-    about = "the most image-text pairs in one graph call (default: {cpu} on a CPU, {cuda} on a GPU)".format(
-        **TILE_PAIRS
-    )
-    parser.add_argument("--tile-pairs", metavar="N", type=within(int, 1), help=about)
+    about = "image-text pairs in one graph call, which each model scales (default: {} on a CPU; by a GPU's memory)"
+    parser.add_argument("--tile-pairs", metavar="N", type=within(int, 1), help=about.format(TILE_PAIRS["cpu"]))
+    about = f"processes that expand large requests (default: none on a CPU, up to {GPU_WORKERS} with a GPU)"
+    parser.add_argument("--workers", metavar="N", type=within(int, 0, 64), help=about)
     add_device(parser)
 
 

@@ -11,7 +11,7 @@ import grpc
 from vqaprobe.batches import Batch, batches
 from vqaprobe.channel import Tls
 from vqaprobe.items import ImageInput, Item
-from vqaprobe.replicas import IN_FLIGHT, RETRY_SECONDS, Replicas, Retries
+from vqaprobe.replicas import RETRY_SECONDS, Replicas, Retries
 from vqaprobe.results import ProbeResult, ProbeTable, SensitivityResult, sensitivity_results, unless_failed
 from vqaprobe_core.settings import NEIGHBOURS
 from vqaprobe_proto import probe_pb2 as wire
@@ -137,12 +137,13 @@ class AsyncClient:
 
         async def oldest() -> tuple[Batch, Any]:
             batch, call = calls.popleft()
-            return batch, await call
+            self._replicas.learn_from(reply := await call)
+            return batch, reply
 
         try:
             async for batch in _in_thread(packed):
                 calls.append((batch, asyncio.create_task(self._call(method, request(batch)))))
-                if len(calls) >= IN_FLIGHT * self._replicas.servers:
+                if len(calls) >= self._replicas.in_flight:
                     yield await oldest()
             while calls:
                 yield await oldest()

@@ -14,7 +14,7 @@ from vqaprobe_core.errors import OverloadedError, ReplacedError, UnavailableErro
 from vqaprobe_proto.probe_pb2_grpc import VqaProbeStub
 
 RETRY_SECONDS = 2.0  # enough to reconnect to another replica in a rollout
-IN_FLIGHT = 3  # batches for each server, so that none waits for its next
+_IN_FLIGHT, _MOST_WORKERS = 3, 64  # batches for each server, so that none waits for its next, and one for each worker
 _AVOIDED_SECONDS = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _TRIES_PER_SERVER = 4  # to find a revision, since gRPC picks among a name's addresses itself
@@ -47,6 +47,7 @@ class Replicas:
         if not names:
             raise VqaProbeError("the server's address is empty")
         self.all: list[Replica] = []
+        self._workers = 0
         for endpoint in [Endpoint(name, token, tls) for name in names]:
             channel = endpoint.open(api)
             self.all.append(Replica(endpoint, channel, VqaProbeStub(channel)))
@@ -54,6 +55,14 @@ class Replicas:
     @cached_property
     def servers(self) -> int:
         return sum(replica.endpoint.count_servers() for replica in self.all)
+
+    @property
+    def in_flight(self) -> int:
+        """How many batches to have under way."""
+        return (_IN_FLIGHT + self._workers) * self.servers
+
+    def learn_from(self, reply: object) -> None:
+        self._workers = min(getattr(reply, "workers", self._workers), _MOST_WORKERS)
 
     def choose(self) -> Replica:
         """The least busy of those that have not just failed, or else the one that failed longest ago."""

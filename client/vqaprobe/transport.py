@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import grpc
 
-from vqaprobe.replicas import IN_FLIGHT, Replicas, Retries
+from vqaprobe.replicas import Replicas, Retries
 
 T = TypeVar("T")
 
@@ -41,12 +41,13 @@ class Transport:
 
         def oldest() -> tuple[T, Any]:
             reply = started[0][1].reply()
+            self.replicas.learn_from(reply)
             return started.popleft()[0], reply
 
         try:
             for value, request in requests:
                 started.append((value, self.start(method, request)))
-                if len(started) >= IN_FLIGHT * self.replicas.servers:
+                if len(started) >= self.replicas.in_flight:
                     yield oldest()
             while started:
                 yield oldest()

@@ -16,7 +16,7 @@ from vqaprobe_core.novelty import INDEX_FOLDER, is_index_of
 from vqaprobe_core.store import Extractor
 from vqaprobe_core.tokenizer import Tokenizer, read_tokenizer
 
-BUNDLE = FolderKind("bundle", "manifest.json", "vqaprobe.bundle", version=2)
+BUNDLE = FolderKind("bundle", "manifest.json", "vqaprobe.bundle", version=3)
 WEIGHTS, TOKENIZER, ANSWER_LIST, MEAN_IMAGE = "weights.safetensors", "tokenizer.json", "answers.json", "mean_image.json"
 REPOSITORY = "triton"
 GRAPH_FILES: dict[GraphFormat, str] = {"onnx": "model.onnx", "torchscript": "model.pt"}
@@ -33,6 +33,7 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     graphs: dict[str, GraphFormat]
     training: dict[str, Any]
     tile_scales: dict[str, float] = {}  # by graph: its tiles' size against the usual
+    strips: int = 0  # how many tiles' worth the answer graph takes at once on a CPU; 0 if it knows no strips
     endpoint: ChatEndpoint | None = None  # in place of graphs
 
     def triton_name(self, graph: str) -> str:

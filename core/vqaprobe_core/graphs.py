@@ -9,6 +9,9 @@ GraphFormat = Literal["onnx", "torchscript"]
 ANSWERS, SCORES = "answers__0", "scores__1"
 JOINT, SENSITIVITIES = "joint__2", "sensitivities__2"
 FEATURES, BOXES = "features__0", "boxes__1"
+PROJECTION = "projection__0"
+STRIP_INPUTS = ("strip_starts", "screen")  # which the answer graph of a format 2 bundle lacks
+STEERING_INPUTS = ("depth_starts", "top_k", *STRIP_INPUTS)  # a graph reads these as numbers, best on the host
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Signature:
     outputs: tuple[TensorSpec, ...]
 
 
-def _tile_inputs(feature_size: int) -> tuple[TensorSpec, ...]:
+def _tile_inputs(feature_size: int | str) -> tuple[TensorSpec, ...]:
     return (
         TensorSpec("features", "float32", ("images", "regions", feature_size)),
         TensorSpec("words", "int64", ("words",)),
@@ -40,14 +43,25 @@ def _tile_inputs(feature_size: int) -> tuple[TensorSpec, ...]:
     )
 
 
-def answer_signature(feature_size: int, joint_size: int) -> Signature:
+def answer_signature(feature_size: int, joint_size: int, takes_projections: bool) -> Signature:
     return Signature(
-        (*_tile_inputs(feature_size), TensorSpec("top_k", "int64", (1,))),
+        (
+            *_tile_inputs("columns" if takes_projections else feature_size),
+            TensorSpec("top_k", "int64", (1,)),
+            TensorSpec("strip_starts", "int64", ("strips", 4)),
+            TensorSpec("screen", "bool", (1,)),
+        ),
         (
             TensorSpec(ANSWERS, "int64", ("pairs", "k")),
             TensorSpec(SCORES, "float32", ("pairs", "k")),
             TensorSpec(JOINT, "float32", ("pairs", joint_size)),
         ),
+    )
+
+
+def project_signature(feature_size: int, projection_size: int) -> Signature:
+    return Signature(
+        _tile_inputs(feature_size)[:1], (TensorSpec(PROJECTION, "float32", ("images", "regions", projection_size)),)
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 
 from vqaprobe_core.arrays import Tensors
@@ -41,4 +42,16 @@ class OnnxGraph:
             raise VqaProbeError("device cuda was asked for, but ONNX Runtime finds no usable GPU")
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
-        return dict(zip(outputs, self._session.run(list(outputs), inputs), strict=True))
+        """An input may also be a contiguous float32 tensor of PyTorch, which is read where it lies."""
+        if all(isinstance(value, np.ndarray) for value in inputs.values()):
+            return dict(zip(outputs, self._session.run(list(outputs), inputs), strict=True))
+        binding = self._session.io_binding()
+        for name, value in inputs.items():
+            if isinstance(value, np.ndarray):
+                binding.bind_cpu_input(name, value)
+            else:
+                binding.bind_input(name, value.device.type, 0, np.float32, tuple(value.shape), value.data_ptr())
+        for name in outputs:
+            binding.bind_output(name)
+        self._session.run_with_iobinding(binding)
+        return dict(zip(outputs, binding.copy_outputs_to_cpu(), strict=True))

@@ -11,6 +11,7 @@ PROBE_NAMES = ("partial", "pos-drop", "cross-image", "unimodal", "novelty", "sen
 COMPANIONS = {"partial": "each-word", "pos-drop": "random-drop"}  # the service's further probes, which audits add
 NEIGHBOURS, MAX_NEIGHBOURS = 50, 100
 TILE_PAIRS = {"cpu": 1024, "cuda": 8192, "endpoint": 32}  # on a CPU, larger tiles lose more to the cache
+GPU_WORKERS = 6  # about what the server's own process can keep up with
 
 
 def require_probe(name: str) -> str:
@@ -71,4 +72,5 @@ class ServerSettings:
     triton: str | None = None  # HOST:PORT; None runs the graphs in this process
     tagger: str = "lexicon"
     device: str = "auto"
-    tile_pairs: int | None = None  # None is TILE_PAIRS for the device
+    tile_pairs: int | None = None  # None suits the device
+    workers: int | None = None  # processes that expand large requests; None suits the device

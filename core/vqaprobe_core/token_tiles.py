@@ -19,7 +19,7 @@ def token_inputs(tile: Tile) -> Tensors:
     pair_rows, pair_cell = _grouped(np.repeat(np.arange(len(texts)), lengths))
     image_rows, image_cell = _grouped(np.repeat(pair_image, lengths))
     return {
-        "features": np.stack([tile.images[image] for image in used.tolist()]),
+        "features": tile.stack([tile.images[image] for image in used.tolist()]),
         "tokens": np.fromiter(chain.from_iterable(texts), np.int64),
         "lengths": lengths,
         "pair_rows": pair_rows,

@@ -1,48 +1,48 @@
 """Texts as a trie ordered by depth, so that a recurrent encoder computes each shared prefix once."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
-from vqaprobe_core.arrays import Tensors
+from vqaprobe_core.arrays import Indices, Tensors
 from vqaprobe_core.tokenizer import UNKNOWN, Tokens
+
+_PADDING = -1
 
 
 def trie_inputs(texts: Sequence[Tokens | None]) -> Tensors:
     """`text_state` counts rows of: the zero state, every node, then the mean question (a text of None)."""
     # One node at least, since runtimes differ over tensors of size zero.
     sequences = [text or () for text in texts] if any(texts) else [()] * len(texts) + [(UNKNOWN,)]
-    words: dict[int, int] = {}
-    node_word: list[int] = []
-    node_parent: list[int] = []
-    parents: list[int] = []
-    depth_starts = [(0, 0)]
-    text_state = [0] * len(sequences)
-    live = [(text, 0) for text, tokens in enumerate(sequences) if tokens]  # each with its node so far
-    depth = 0
-    while live:
-        nodes: dict[tuple[int, int], int] = {}
-        first_state, deeper = 1 + len(node_word), []
-        for text, parent in live:
-            tokens = sequences[text]
-            node = nodes.setdefault((parent, tokens[depth]), len(nodes))
-            if len(tokens) > depth + 1:
-                deeper.append((text, node))
-            else:
-                text_state[text] = first_state + node
-        with_children: dict[int, int] = {}
-        node_parent += [with_children.setdefault(parent, len(with_children)) for parent, _ in nodes]
-        node_word += [words.setdefault(token, len(words)) for _, token in nodes]
-        parents += with_children
-        depth_starts.append((len(node_word), len(parents)))
-        live, depth = deeper, depth + 1
-    mean_state = 1 + len(node_word)
-    columns = {
-        "words": list(words),
+    lengths = np.fromiter(map(len, sequences), np.int64)
+    tokens, column = _sorted_columns(sequences, lengths)
+    # In that order, a text makes new nodes from where it parts with the text before.
+    is_new = tokens != _PADDING
+    is_new[:, 1:] &= np.logical_or.accumulate(tokens[:, 1:] != tokens[:, :-1], axis=0)
+    node = np.zeros((len(tokens) + 1, len(sequences)), np.int64)  # counted within its depth, after the root's row
+    node[1:] = is_new.cumsum(axis=1) - 1
+    depth, parent = is_new.nonzero()[0], node[:-1][is_new]
+    is_eldest = np.ones(len(depth), bool)
+    is_eldest[1:] = (depth[1:] != depth[:-1]) | (parent[1:] != parent[:-1])
+    depths = np.arange(len(node))
+    node_starts, parent_starts = depth.searchsorted(depths), depth[is_eldest].searchsorted(depths)
+    text_state = (1 + node_starts[lengths - 1] + node[lengths, column]) * (lengths > 0)
+    text_state[[position for position, text in enumerate(texts) if text is None]] = 1 + len(depth)
+    words, node_word = np.unique(tokens[is_new], return_inverse=True)
+    return {
+        "words": words,
         "node_word": node_word,
-        "node_parent": node_parent,
-        "parents": parents,
-        "depth_starts": depth_starts,
-        "text_state": [mean_state if text is None else text_state[i] for i, text in enumerate(texts)],
+        "node_parent": is_eldest.cumsum() - 1 - parent_starts[depth],
+        "parents": parent[is_eldest],
+        "depth_starts": np.column_stack([node_starts, parent_starts]),
+        "text_state": text_state[: len(texts)],
     }
-    return {name: np.array(column, np.int64) for name, column in columns.items()}
+
+
+def _sorted_columns(sequences: Sequence[Tokens], lengths: Indices) -> tuple[Indices, Indices]:
+    """Tokens [depths, texts], with the texts that share a prefix side by side, and each text's column."""
+    rows = np.full((len(sequences), lengths.max()), _PADDING, np.int64)
+    rows[np.arange(rows.shape[1]) < lengths[:, None]] = np.fromiter(chain.from_iterable(sequences), np.int64)
+    order = rows.view(f"S{rows[0].nbytes}").ravel().argsort()
+    return rows[order].T, order.argsort()

@@ -167,7 +167,7 @@ class ProbeItem(_message.Message):
     def __init__(self, question: _Optional[str] = ..., image: _Optional[int] = ..., other_images: _Optional[_Iterable[int]] = ..., relevant_regions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ProbeResponse(_message.Message):
-    __slots__ = ("model_hash", "errors", "top_k", "item", "image", "label", "text", "answer", "score", "labels", "texts", "answers", "neighbours")
+    __slots__ = ("model_hash", "errors", "top_k", "item", "image", "label", "text", "answer", "score", "labels", "texts", "answers", "neighbours", "workers")
     MODEL_HASH_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     TOP_K_FIELD_NUMBER: _ClassVar[int]
@@ -181,6 +181,7 @@ class ProbeResponse(_message.Message):
     TEXTS_FIELD_NUMBER: _ClassVar[int]
     ANSWERS_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
     model_hash: str
     errors: _containers.RepeatedCompositeFieldContainer[ItemError]
     top_k: int
@@ -194,7 +195,8 @@ class ProbeResponse(_message.Message):
     texts: _containers.RepeatedScalarFieldContainer[str]
     answers: _containers.RepeatedScalarFieldContainer[str]
     neighbours: Neighbours
-    def __init__(self, model_hash: _Optional[str] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., top_k: _Optional[int] = ..., item: _Optional[_Iterable[int]] = ..., image: _Optional[_Iterable[int]] = ..., label: _Optional[_Iterable[int]] = ..., text: _Optional[_Iterable[int]] = ..., answer: _Optional[_Iterable[int]] = ..., score: _Optional[_Iterable[float]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., texts: _Optional[_Iterable[str]] = ..., answers: _Optional[_Iterable[str]] = ..., neighbours: _Optional[_Union[Neighbours, _Mapping]] = ...) -> None: ...
+    workers: int
+    def __init__(self, model_hash: _Optional[str] = ..., errors: _Optional[_Iterable[_Union[ItemError, _Mapping]]] = ..., top_k: _Optional[int] = ..., item: _Optional[_Iterable[int]] = ..., image: _Optional[_Iterable[int]] = ..., label: _Optional[_Iterable[int]] = ..., text: _Optional[_Iterable[int]] = ..., answer: _Optional[_Iterable[int]] = ..., score: _Optional[_Iterable[float]] = ..., labels: _Optional[_Iterable[_Union[Label, _Mapping]]] = ..., texts: _Optional[_Iterable[str]] = ..., answers: _Optional[_Iterable[str]] = ..., neighbours: _Optional[_Union[Neighbours, _Mapping]] = ..., workers: _Optional[int] = ...) -> None: ...
 
 class Neighbours(_message.Message):
     __slots__ = ("k", "distance", "pair", "questions", "image_ids", "answers", "metric", "store")

@@ -12,17 +12,17 @@ from vqaprobe_core.errors import LimitError, VqaProbeError
 from vqaprobe_core.graphs import ANSWERS, JOINT, SCORES, SENSITIVITIES
 from vqaprobe_core.settings import MAX_NEIGHBOURS, NEIGHBOURS
 from vqaprobe_core.store import Regions
-from vqaprobe_core.tagging import Tagger
 from vqaprobe_proto import probe_pb2 as wire
 from vqaprobe_server import probes
 from vqaprobe_server.callers import Caller
+from vqaprobe_server.expansion import Asked
 from vqaprobe_server.images import ImageResolver
 from vqaprobe_server.limits import LIMITS
 from vqaprobe_server.metrics import Metrics
 from vqaprobe_server.neighbours import neighbours_message
 from vqaprobe_server.planner import Job
-from vqaprobe_server.probes.rows import Batch
 from vqaprobe_server.served_model import ServedModel
+from vqaprobe_server.workers import Workers
 
 Reply = TypeVar("Reply")
 
@@ -44,8 +44,8 @@ class _Checked:
 
 
 class Calls:
-    def __init__(self, images: ImageResolver, tagger: Tagger, metrics: Metrics) -> None:
-        self._images, self._tagger, self._metrics = images, tagger, metrics
+    def __init__(self, images: ImageResolver, workers: Workers, metrics: Metrics) -> None:
+        self._images, self._workers, self._metrics = images, workers, metrics
 
     def start_probe(
         self, model: ServedModel, request: wire.ProbeRequest, caller: Caller
@@ -70,47 +70,42 @@ class Calls:
         with self._metrics.stage_seconds.labels(model.name, "expand").time():
             kept = checked.items
             images = np.array([needs[item][0] for item in kept], np.int64)
-            batch = Batch(
+            asked = Asked(
+                list(request.probes),
+                kept,
                 [questions[item] for item in kept],
                 images,
                 [needs[item][1:] for item in kept],
-                [relevant[item] for item in kept] if relevant else [],
+                [list(relevant[item]) for item in kept] if relevant else [],
                 [len(checked.features[image]) for image in images.tolist()],
-                self._tagger,
             )
-            variants = probes.expand(batch, request.probes)
-            LIMITS.require("variants", len(variants.item))
-            job, row_pair = model.start_answers(checked.features, variants, top_k, "novelty" in request.probes, caller)
+            expansion = self._workers.expand(asked, model.layout)
+            job = model.start_answers(checked.features, expansion, top_k, "novelty" in request.probes, caller)
 
         def neighbours() -> wire.Neighbours | None:
             if JOINT not in job.outputs or not model.index:
                 return None
-            joint = job.outputs[JOINT][job.sparse[JOINT].searchsorted(row_pair[variants.label == 0])]
+            joint = job.outputs[JOINT][job.sparse[JOINT].searchsorted(expansion.full_pairs)]
             with self._metrics.stage_seconds.labels(model.name, "neighbours").time():
                 return neighbours_message(model.index, joint, request.neighbours or NEIGHBOURS)
 
         def reply() -> wire.ProbeResponse:
             given, answer = np.unique(job.outputs[ANSWERS], return_inverse=True)
-            item, faults = np.array(kept, np.int64)[variants.item], model.layout.faults(job.outputs[ANSWERS])
-            unanswered = np.flatnonzero(np.isin(row_pair, list(faults))).tolist() if faults else []
-            failed = {int(item[row]): VqaProbeError(faults[row_pair[row]]) for row in unanswered}
-            rows = ~np.isin(item, list(failed)) if failed else slice(None)
-            self._metrics.variants.labels(model.name).inc(len(row_pair))
-            return wire.ProbeResponse(
+            self._metrics.variants.labels(model.name).inc(len(expansion.row_pair))
+            response = wire.ProbeResponse(
                 model_hash=model.manifest.hash,
-                errors=checked.errors + _item_errors(failed),
+                errors=checked.errors,
                 top_k=top_k,
-                item=item[rows].tolist(),
-                image=variants.image[rows].tolist(),
-                label=variants.label[rows].tolist(),
-                text=variants.text[rows].tolist(),
-                answer=answer[row_pair[rows]].ravel().tolist(),
-                score=job.outputs[SCORES][row_pair[rows]].ravel().tolist(),
-                labels=[wire.Label(probe=probe, variant=variant) for probe, variant in variants.labels],
-                texts=[text or "" for text in variants.texts],
+                answer=answer[expansion.row_pair].ravel().tolist(),
+                score=job.outputs[SCORES][expansion.row_pair].ravel().tolist(),
                 answers=model.layout.spelled(given),
                 neighbours=neighbours(),
+                workers=self._workers.count,
             )
+            response.MergeFromString(expansion.unanswered)
+            if faults := model.layout.faults(job.outputs[ANSWERS]):
+                _fail_items(response, [faults.get(pair) for pair in expansion.row_pair.tolist()])
+            return response
 
         return Started(job, reply)
 
@@ -208,6 +203,16 @@ class Calls:
             regions,
             [regions[index].features if index in regions else _NO_IMAGE for index in range(len(images))],
         )
+
+
+def _fail_items(response: wire.ProbeResponse, row_faults: Sequence[str | None]) -> None:
+    """An item with a fault in any row gets an error in place of its rows."""
+    failed = {item: VqaProbeError(fault) for item, fault in zip(response.item, row_faults, strict=True) if fault}
+    response.errors.extend(_item_errors(failed))
+    kept = ~np.isin(response.item, list(failed))
+    columns: tuple[Any, ...] = response.item, response.image, response.label, response.text
+    for column in (*columns, response.answer, response.score):
+        column[:] = np.reshape(column, (len(kept), -1))[kept].ravel().tolist()
 
 
 def _item_errors(faults: dict[int, VqaProbeError]) -> list[wire.ItemError]:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from vqaprobe_core.store import ImageStore, Regions
 from vqaprobe_proto import probe_pb2 as wire
 from vqaprobe_server.callers import Caller
 from vqaprobe_server.limits import LIMITS
+from vqaprobe_server.recent import Recent
 from vqaprobe_server.served_model import ServedModel
 
 _DECODERS = min(os.cpu_count() or 1, 8)
@@ -33,32 +33,10 @@ class _Photo:
     pixels: Pixels
 
 
-class _RecentPhotos:
-    """Regions of the latest photographs, by extractor and content."""
-
-    def __init__(self) -> None:
-        self._regions: OrderedDict[bytes, Regions] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def get(self, key: bytes) -> Regions | None:
-        with self._lock:
-            if key in self._regions:
-                self._regions.move_to_end(key)
-            return self._regions.get(key)
-
-    def put(self, key: bytes, regions: Regions) -> None:
-        with self._lock:
-            if self._regions.setdefault(key, regions) is regions:
-                self._bytes += regions.features.nbytes
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= self._regions.popitem(last=False)[1].features.nbytes
-
-
 class ImageResolver:
     def __init__(self, sources: Sequence[ImageStore | PhotoFolder]) -> None:
         self._sources = sources
-        self._recent = _RecentPhotos()
+        self._recent: Recent[Regions] = Recent(_CACHE_BYTES)  # by extractor and content
         self._decoding, self._decoding_large = threading.Semaphore(_DECODERS), threading.Semaphore(1)
 
     def store_ids(self, model: ServedModel) -> list[str]:
@@ -73,7 +51,7 @@ class ImageResolver:
         def extract_photos() -> None:
             extracted = model.extract(np.stack([photo.pixels for photo in photos.values()]), caller)
             for (index, photo), regions in zip(photos.items(), extracted, strict=True):
-                self._recent.put(photo.key, regions)
+                self._recent.put(photo.key, regions, regions.features.nbytes)
                 resolved[index] = regions
             photos.clear()
 
@@ -143,7 +121,7 @@ class ImageResolver:
                 return _Photo(key, square_pixels(photo, size))
             # Encoded afresh, since engines differ over EXIF turns, CMYK and alpha.
             regions = Regions(np.frombuffer(thumbnail(photo, size, _SENT_QUALITY), np.uint8)[None])  # type: ignore[arg-type]
-        self._recent.put(key, regions)
+        self._recent.put(key, regions, regions.features.nbytes)
         return regions
 
 

@@ -3,13 +3,15 @@
 Teams take turns by their shares, and a team's jobs go in order of arrival.
 """
 
+import logging
+import re
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -20,8 +22,14 @@ from vqaprobe_core.tiles import Slot, Tile
 from vqaprobe_core.tokenizer import Tokens
 from vqaprobe_server.access import Team
 from vqaprobe_server.callers import Caller
+from vqaprobe_server.recent import place_of
+
+_log = logging.getLogger(__name__)
 
 _WORKERS = 2  # one prepares the next tile while the other waits for the backend
+_HALVED_SECONDS = 60  # what took the memory may be gone by then
+# PyTorch and ONNX Runtime, here or inside Triton, tell this only in their messages.
+_OUT_OF_MEMORY = re.compile("out of memory|(failed to|can't) allocate memory|ALLOC_FAILED", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,7 @@ class Planner:
         self._served: dict[Team, float] = {}  # for the waiting teams: pairs planned, over the team's share
         self._changed = threading.Condition()
         self._closed = False
+        self._halved_pairs, self._halved_until = limits.pairs, 0.0
         self._workers = [threading.Thread(target=self._work, name="tiles", daemon=True) for _ in range(_WORKERS)]
         for worker in self._workers:
             worker.start()
@@ -117,13 +126,27 @@ class Planner:
 
     def _work(self) -> None:
         while pieces := self._next_pieces():
-            try:
-                self._deliver(pieces, self._run(pieces))
-            except Exception as error:  # the waiting handlers raise it
+            self._answer(pieces)
+            del pieces  # or an idle worker would keep the last requests' images alive
+
+    def _answer(self, pieces: Sequence[Piece]) -> None:
+        """A tile that runs out of memory is run in halves."""
+        pairs = sum(piece.pairs.stop - piece.pairs.start for piece in pieces)
+        try:
+            self._deliver(pieces, self._run(pieces))
+            return
+        except Exception as error:  # the waiting handlers raise it
+            if pairs == 1 or not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
                 for piece in pieces:
                     with suppress(InvalidStateError):
                         piece.job.done.set_exception(error)
-            del pieces  # or an idle worker would keep the last requests' images alive
+                return
+        # Only now, since the error's frames held the tile's tensors.
+        _log.warning("a tile ran out of memory, and is halved", extra={"pairs": pairs})
+        self._halved_pairs, self._halved_until = pairs // 2, time.monotonic() + _HALVED_SECONDS
+        for half in _halves(pieces, pairs // 2):
+            if wanted := [piece for piece in half if not piece.job.done.done()]:
+                self._answer(wanted)
 
     def _next_pieces(self) -> list[Piece]:
         with self._changed:
@@ -139,6 +162,8 @@ class Planner:
         """Takes pairs image by image, until a limit is reached."""
         limits = self._limits
         most_pairs = min(limits.pairs, self._short_pairs() or limits.pairs)
+        if time.monotonic() < self._halved_until:
+            most_pairs = min(most_pairs, self._halved_pairs)
         starts: dict[Job, int] = {}
         pairs = images = regions = 0
         job = self._next_job()
@@ -188,6 +213,17 @@ class Planner:
                     job.done.set_result(None)
 
 
+def _halves(pieces: Sequence[Piece], first_pairs: int) -> tuple[list[Piece], list[Piece]]:
+    first, second = [], []
+    for piece in pieces:
+        start, stop = piece.pairs.start, piece.pairs.stop
+        cut = min(stop, start + first_pairs)
+        first += [Piece(piece.job, slice(start, cut))] if start < cut else []
+        second += [Piece(piece.job, slice(cut, stop))] if cut < stop else []
+        first_pairs -= cut - start
+    return first, second
+
+
 def abandonment(pieces: Sequence[Piece]) -> Future[None]:
     """A future that is cancelled once none of the pieces' jobs is waited for."""
     abandoned: Future[None] = Future()
@@ -206,7 +242,7 @@ def abandonment(pieces: Sequence[Piece]) -> Future[None]:
 def merged_tile(pieces: Sequence[Piece]) -> Tile:
     images: list[Floats] = []
     positions: dict[tuple[int, int], int] = {}
-    slots: dict[tuple[int, bytes], int] = {}
+    slots: dict[tuple[int, bytes], int] = {}  # no bytes where every region is visible
     texts: dict[Tokens | None, int] = {}
     pair_slot, pair_text = [], []
     for piece in pieces:
@@ -216,13 +252,15 @@ def merged_tile(pieces: Sequence[Piece]) -> Tile:
         for index in used.tolist():
             # Requests for one stored or cached image get views of the same memory.
             image = job.images[index]
-            position = positions.setdefault((image.ctypes.data, len(image)), len(images))
+            position = positions.setdefault(place_of(image), len(images))
             if position == len(images):
                 images.append(image)
-            visible = job.visible[index].tobytes() if index in job.visible else b"\1" * len(image)
+            visible = job.visible[index].tobytes() if index in job.visible else b""
             numbers.append(slots.setdefault((position, visible), len(slots)))
         pair_slot.append(np.array(numbers)[inverse])
         used, inverse = np.unique(job.pair_text[piece.pairs], return_inverse=True)
         pair_text.append(np.array([texts.setdefault(job.texts[i], len(texts)) for i in used.tolist()])[inverse])
-    masked = [Slot(position, np.frombuffer(visible, bool)) for position, visible in slots]
-    return Tile(images, list(texts), np.concatenate(pair_slot), np.concatenate(pair_text), masked)
+    tile = Tile(images, list(texts), np.concatenate(pair_slot), np.concatenate(pair_text))
+    if not any(visible for _, visible in slots):
+        return tile
+    return replace(tile, slots=[Slot(i, np.frombuffer(seen or b"\1" * len(images[i]), bool)) for i, seen in slots])

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,51 +12,68 @@ import numpy as np
 from vqaprobe_core.arrays import Floats, Indices, Pixels, Tensors
 from vqaprobe_core.bundle import Bundle
 from vqaprobe_core.errors import VqaProbeError
-from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, JOINT, SCORES, SENSITIVITIES
+from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, JOINT, PROJECTION, SCORES, SENSITIVITIES
 from vqaprobe_core.novelty import NoveltyIndex
 from vqaprobe_core.settings import TILE_PAIRS
 from vqaprobe_core.store import Regions, extracted_regions
 from vqaprobe_core.tiles import Tile
-from vqaprobe_core.tokenizer import Tokens
-from vqaprobe_server.backends import Backend
+from vqaprobe_server.backends import Backend, Feeder
 from vqaprobe_server.callers import LANES, Caller, Lane
+from vqaprobe_server.expansion import Expansion
 from vqaprobe_server.layouts import LAYOUTS
 from vqaprobe_server.layouts.base import Run
 from vqaprobe_server.metrics import Metrics
 from vqaprobe_server.planner import Job, Piece, Planner, abandonment, merged_tile
-from vqaprobe_server.probes import PROBES, Variants
+from vqaprobe_server.probes import PROBES
 from vqaprobe_server.probes.needs import impossible_probes
+from vqaprobe_server.projections import Projections, worth_keeping
 from vqaprobe_server.turns import Pace, Turns
 
 GRAPHS = ("answer", "sensitivity")  # those that take tiles
 _EXTRACT_BATCH = 8
 _PAIRS_PER_ITEM = 16
+_GPU_BYTES_PER_PAIR, _MOST_GPU_PAIRS = 2 << 20, 32_768  # which gives TILE_PAIRS at 16 GiB
 _SHORT_SECONDS = 0.06  # a small request waits for two bulk tiles at most
 _SHORTEST_SHARE = 16  # of a full tile; below that, a call's fixed cost is most of its time
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What a server's models have in common."""
+
+    backend: Backend
+    turns: Turns
+    metrics: Metrics
+    tile_pairs: int | None
+    tagger: str
+    projections: Projections = field(default_factory=Projections)
+
+
 class ServedModel:
-    def __init__(
-        self, bundle: Bundle, backend: Backend, turns: Turns, metrics: Metrics, tile_pairs: int | None, tagger: str
-    ) -> None:
-        self.layout = LAYOUTS[bundle.manifest.tile_layout](bundle)
+    def __init__(self, bundle: Bundle, shared: Shared) -> None:
+        backend, turns = shared.backend, shared.turns
         if bundle.manifest.endpoint:  # it has no graphs, so it waits for no other model's
             from vqaprobe_server.backends.chat import ChatBackend  # no other model needs urllib3
 
             backend, turns = ChatBackend(bundle.manifest.endpoint), Turns(ChatBackend.queues)
         self.index = NoveltyIndex(bundle.index_path) if bundle.index_path else None
-        self.revision = _revision(bundle, self.index, tagger)
+        self.revision = _revision(bundle, self.index, shared.tagger)
         self.impossible_probes = impossible_probes(bundle)
         self.probes = [name for name in (*PROBES, "novelty", "sensitivity") if name not in self.impossible_probes]
         self.device = backend.load(bundle)
-        tile_pairs = tile_pairs or TILE_PAIRS[self.device]
+        self.layout = LAYOUTS[bundle.manifest.tile_layout](bundle, self.device)
+        self._feeder, self._projections = backend.feeder(), shared.projections
+        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, self._feeder)
         self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
-        self.backend, self._turns, self._metrics = backend, turns, metrics
+        self.backend, self._turns, self._metrics = backend, turns, shared.metrics
         scaled = {graph: max(1, round(tile_pairs * self.manifest.tile_scales.get(graph, 1))) for graph in GRAPHS}
         self._limits = {graph: self.layout.limits(graph, pairs) for graph, pairs in scaled.items()}
+        self._shortest = {graph: max(1, limits.pairs // _SHORTEST_SHARE) for graph, limits in self._limits.items()}
+        if self.device == "cpu" and self.manifest.strips and not shared.tile_pairs:
+            self._limits["answer"] = self.layout.limits("answer", scaled["answer"] * self.manifest.strips)
         # A model that writes its answers is slow, so a client should hear from it after about one tile.
         self.batch_items = 0 if self.layout.answer_count else max(1, scaled["answer"] // _PAIRS_PER_ITEM)
-        self._paces = {(graph, lane): Pace() for graph in (*GRAPHS, "extract") for lane in LANES}
+        self._paces = {(graph, lane): Pace() for graph in (*GRAPHS, "extract", "project") for lane in LANES}
         self._planners = {
             (graph, lane): Planner(run, self._limits[graph], partial(self._short_pairs, graph, lane))
             for graph, run in zip(GRAPHS, (self._answer_tile, self._sensitivity_tile), strict=True)
@@ -85,32 +103,20 @@ class ServedModel:
         return max(1, min(wanted, self.layout.answer_count))
 
     def start_answers(
-        self, images: Sequence[Floats], rows: Variants, top_k: int, joint: bool, caller: Caller
-    ) -> tuple[Job, Indices]:
-        """The job, and each row's pair in it. Rows that the model cannot tell apart share a pair.
-
-        With `joint`, the job keeps the joint embeddings of the unaltered questions' pairs.
-        """
-        distinct: dict[Tokens | None, int] = {}
-        encode = self.layout.encode
-        encoded = (None if text is None else encode(text) for text in rows.texts)
-        tokens = np.array([distinct.setdefault(each, len(distinct)) for each in encoded], np.int64)
-        # Each view of an image is an image of the job. They stay side by side, and so share a tile.
-        seen, row_image = np.unique(rows.image * len(rows.views) + rows.view, return_inverse=True)
-        views = [(images[each // len(rows.views)], rows.views[each % len(rows.views)]) for each in seen.tolist()]
-        pairs, row_pair = np.unique(row_image * len(distinct) + tokens[rows.text], return_inverse=True)
-        pair_image, pair_text = np.divmod(pairs, len(distinct))
-        features = [self.layout.mean_image if view == "mean" else image for image, view in views]
-        outputs = self._answer_outputs(len(pairs), top_k)
-        job = Job(features, list(distinct), pair_image, pair_text, outputs, caller=caller)
-        for position, (image, view) in enumerate(views):
+        self, images: Sequence[Floats], expansion: Expansion, top_k: int, joint: bool, caller: Caller
+    ) -> Job:
+        """With `joint`, the job keeps the joint embeddings of the unaltered questions' pairs."""
+        features = [self.layout.mean_image if view == "mean" else images[image] for image, view in expansion.views]
+        outputs = self._answer_outputs(len(expansion.pair_view), top_k)
+        job = Job(features, expansion.texts, expansion.pair_view, expansion.pair_text, outputs, caller=caller)
+        for position, (image, view) in enumerate(expansion.views):
             if isinstance(view, tuple):
-                job.visible[position] = np.bincount(view, minlength=len(image)) > 0
+                job.visible[position] = np.bincount(view, minlength=len(images[image])) > 0
         if joint and self.index:
-            job.sparse[JOINT] = np.unique(row_pair[rows.label == 0])
+            job.sparse[JOINT] = np.unique(expansion.full_pairs)
             job.outputs[JOINT] = np.zeros((len(job.sparse[JOINT]), self.index.embeddings.shape[1]), np.float32)
         self._planners["answer", caller.lane].submit(job)
-        return job, row_pair
+        return job
 
     def start_sensitivities(
         self,
@@ -150,6 +156,13 @@ class ServedModel:
 
     def _answer_tile(self, pieces: Sequence[Piece]) -> Tensors:
         tile, wanted = self._tile("answer", pieces), list({name: None for p in pieces for name in p.job.outputs})
+        if self.device == "cpu" and "project" in self.manifest.graphs and worth_keeping(tile):
+            run = self._runner("project", pieces)
+
+            def project(features: Floats) -> Floats:
+                return run({"features": features}, [PROJECTION])[PROJECTION]
+
+            tile = replace(tile, stack=partial(self._projections.stack, self.manifest.hash, project))
         outputs = self.layout.answers(tile, _widest(pieces), wanted, self._runner("answer", pieces))
         for part, computed in ("images", tile.images), ("texts", tile.texts), ("pairs", tile.pair_slot):
             self._metrics.computed.labels(self.name, part).inc(len(computed))
@@ -174,7 +187,7 @@ class ServedModel:
         if lane == "interactive" or not self._turns.crowded:
             return None
         timed = int(_SHORT_SECONDS / pair_seconds) if pair_seconds else 0
-        return max(1, self._limits[graph].pairs // _SHORTEST_SHARE, timed)
+        return max(self._shortest[graph], timed)
 
     def _tile(self, graph: str, pieces: Sequence[Piece]) -> Tile:
         with self._metrics.stage_seconds.labels(self.name, "plan").time():
@@ -184,7 +197,7 @@ class ServedModel:
         for piece in pieces:
             if not piece.pairs.start:
                 self._metrics.stage_seconds.labels(self.name, "queue").observe(time.monotonic() - piece.job.made)
-        return tile
+        return replace(tile, stack=self._feeder.stack) if self._feeder else tile
 
     def _runner(self, graph: str, pieces: Sequence[Piece]) -> Run:
         return partial(self._run, graph, lane=pieces[0].job.caller.lane, abandoned=abandonment(pieces))
@@ -195,6 +208,10 @@ class ServedModel:
             results, seconds = self._turns.run(lane, abandoned, call)
         self.pace(graph, lane).record(seconds, len(results[outputs[0]]))
         return results
+
+
+def _tile_pairs(device: str, feeder: Feeder | None) -> int:
+    return min(_MOST_GPU_PAIRS, max(1, feeder.free_bytes // _GPU_BYTES_PER_PAIR)) if feeder else TILE_PAIRS[device]
 
 
 def _revision(bundle: Bundle, index: NoveltyIndex | None, tagger: str) -> str:

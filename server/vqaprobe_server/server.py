@@ -35,9 +35,10 @@ from vqaprobe_server.intake import Intake
 from vqaprobe_server.limits import LIMITS
 from vqaprobe_server.metrics import Metrics
 from vqaprobe_server.readiness import Readiness
-from vqaprobe_server.served_model import ServedModel
+from vqaprobe_server.served_model import ServedModel, Shared
 from vqaprobe_server.service import ProbeService
 from vqaprobe_server.turns import Turns
+from vqaprobe_server.workers import Workers, default_workers
 
 _log = logging.getLogger(__name__)
 
@@ -84,12 +85,8 @@ def serving(
     with ExitStack() as stack:
         backend = open_backend(settings.triton, settings.device, lazy)
         stack.callback(backend.close)
-        turns = Turns(backend.queues)
-        catalog = Catalog(
-            lambda bundle: ServedModel(bundle, backend, turns, metrics, settings.tile_pairs, tagger.name),
-            backend,
-            metrics,
-        )
+        shared = Shared(backend, Turns(backend.queues), metrics, settings.tile_pairs, tagger.name)
+        catalog = Catalog(lambda bundle: ServedModel(bundle, shared), backend, metrics)
         stack.callback(catalog.close)
         watch = BundleWatch(bundles, folders, catalog, metrics)
         for bundle in () if lazy else bundles:  # one command would not repay reading every file
@@ -102,9 +99,16 @@ def serving(
             stack.enter_context(_repeating(operating.reload_seconds, watch.poll, catalog.free_unused))
             stack.enter_context(_repeating(operating.reload_seconds, teams.reload))
 
+        count = (
+            default_workers(model.device for model in catalog.current())
+            if settings.workers is None
+            else settings.workers
+        )
+        workers = Workers(count, tagger, settings.tagger)
+        stack.callback(workers.close)
         admission = Admission(limits)
         metrics.backlog_seconds.set_function(admission.backlog_seconds)
-        gate, intake = Gate(teams, admission, metrics), Intake(catalog, admission, Calls(resolver, tagger, metrics))
+        gate, intake = Gate(teams, admission, metrics), Intake(catalog, admission, Calls(resolver, workers, metrics))
         service = ProbeService(gate, intake, Describer(catalog, resolver, backend, tagger.name, limits))
         pool = ThreadPoolExecutor(_THREADS, "calls")
         stack.callback(pool.shutdown, wait=False)

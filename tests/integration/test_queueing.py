@@ -26,6 +26,8 @@ class HeldBackend:
         self.release, run = self._released.set, EmbeddedBackend.run
 
         def held_run(backend, bundle, graph, inputs, *rest):
+            if graph == "project":
+                return run(backend, bundle, graph, inputs, *rest)
             self.tiles.append(pairs := len(inputs["pair_cell"]))
             assert pairs <= 8 or self._released.wait(60)
             time.sleep(pairs * self.pair_seconds)

@@ -126,7 +126,7 @@ def test_training_straight_from_photographs(run, shapes, tmp_path):
     ("graph", "tensor", "graph_format"),
     [
         ("AnswerGraph", "mean_question", "onnx"),
-        ("AnswerGraph", "fusion.region_key.bias", "torchscript"),
+        ("AnswerGraph", "choice.fusion.region_key.bias", "torchscript"),
         ("SensitivityGraph", "dropout_gain", "torchscript"),  # which changes no answer and no score
     ],
 )

@@ -38,6 +38,7 @@ class Architecture(nn.Module):
     novelty_metric: ClassVar[Metric | None] = "cosine"
     graph_format: ClassVar[GraphFormat] = "onnx"
     tile_scales: ClassVar[dict[str, float]] = {}  # by graph, where its pairs cost far more or less than usual
+    strips: ClassVar[int] = 1  # more where the encoder gains from seeing many texts at once
 
     mean_image: Tensor  # [feature size]: the training set's mean region
     mean_question: Tensor  # the training set's mean question embedding
@@ -103,6 +104,10 @@ class Architecture(nn.Module):
     def for_graphs(self) -> Self:
         """The same model in a form that can be scripted."""
         return self
+
+    def projection(self) -> nn.Module | None:
+        """The work on an image alone, where `join_tile` can take its result after each region's features."""
+        return None
 
     def sensitivity(self) -> nn.Module:
         """The sensitivity graph after its encoder."""

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from vqaprobe_models.architectures.parts import Encoder
-from vqaprobe_models.architectures.trie_walk import TrieWalk
+from vqaprobe_models.architectures.trie_walk import TrieWalk, gate_of
 
 
 class GruEncoder(Encoder):
@@ -34,10 +34,12 @@ class _GruCell(nn.Module):
     def read(self, words: Tensor) -> Tensor:
         return linear(self.embedding(words), self.input_weight, self.input_bias)
 
-    def forward(self, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
-        gates = 2 * self.hidden  # reset and update come first, then the candidate
-        from_state = linear(previous, self.state_weight, self.state_bias).index_select(0, parent)
-        opened = torch.sigmoid(word[:, :gates] + from_state[:, :gates])
-        reset, update = opened[:, : self.hidden], opened[:, self.hidden :]
-        candidate = torch.tanh(word[:, gates:] + reset * from_state[:, gates:])
+    def forward(self, read: Tensor, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
+        recalled = linear(previous, self.state_weight, self.state_bias)
+        reset = torch.sigmoid(self.gate(read, word, 0) + self.gate(recalled, parent, 0))
+        update = torch.sigmoid(self.gate(read, word, 1) + self.gate(recalled, parent, 1))
+        candidate = torch.tanh(self.gate(read, word, 2) + reset * self.gate(recalled, parent, 2))
         return candidate + update * (previous.index_select(0, parent) - candidate)
+
+    def gate(self, gates: Tensor, rows: Tensor, gate: int) -> Tensor:
+        return gate_of(gates, rows, gate, 3, self.hidden)

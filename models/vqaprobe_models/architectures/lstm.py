@@ -38,9 +38,9 @@ class _LstmCell(nn.Module):
     def read(self, words: Tensor) -> Tensor:
         return linear(self.embedding(words), self.word_weight, self.word_bias)
 
-    def forward(self, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
+    def forward(self, read: Tensor, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
         lower, upper, lower_cell, upper_cell = previous.split(self.quarters, dim=1)
-        gates = word + linear(lower, self.lower_weight, self.lower_bias).index_select(0, parent)
+        gates = read.index_select(0, word) + linear(lower, self.lower_weight, self.lower_bias).index_select(0, parent)
         lower, lower_cell = self.step(gates, lower_cell.index_select(0, parent))
         gates = linear(lower, self.rising_weight, self.rising_bias)
         gates = gates + linear(upper, self.upper_weight, self.upper_bias).index_select(0, parent)

@@ -7,10 +7,10 @@ from vqaprobe_models.architectures.parts import Trie
 
 
 class TrieWalk(nn.Module):
-    """`cell.read(words)` prepares each distinct word. `cell(word, previous, parent)` gives one depth's states.
+    """`cell.read(words)` prepares each distinct word. `cell(read, word, previous, parent)` gives one depth's states.
 
-    `previous` holds only the nodes that have children, so that no other meets the recurrent weights, and
-    `parent` indexes it.
+    `previous` holds only the nodes that have children, so that no other meets the recurrent weights.
+    `word` and `parent` index the arguments before them.
     """
 
     def __init__(self, cell: nn.Module, state_size: int, output_size: int) -> None:
@@ -32,10 +32,15 @@ class TrieWalk(nn.Module):
             start, end = depth_starts[depth], depth_starts[depth + 1]
             first, last = int(start[0]), int(end[0])
             previous = state.index_select(0, parents[int(start[1]) : int(end[1])])
-            state = self.cell(read.index_select(0, node_word[first:last]), previous, node_parent[first:last])
+            state = self.cell(read, node_word[first:last], previous, node_parent[first:last])
             states.append(state)
         states.append(nn.functional.pad(mean_question, (0, self.state_size - self.output_size)).unsqueeze(0))
         return torch.cat(states).index_select(0, trie.text_state)[:, : self.output_size]
+
+
+def gate_of(gates: Tensor, rows: Tensor, gate: int, count: int, size: int) -> Tensor:
+    """One of `count` gates that lie side by side, for some rows. Gathering them all and slicing would copy twice."""
+    return gates.view(-1, size).index_select(0, rows * count + gate)
 
 
 class _PathCell(nn.Module):
@@ -44,10 +49,10 @@ class _PathCell(nn.Module):
     def read(self, words: Tensor) -> Tensor:
         return words.double().unsqueeze(1)
 
-    def forward(self, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
+    def forward(self, read: Tensor, word: Tensor, previous: Tensor, parent: Tensor) -> Tensor:
         state = previous.index_select(0, parent)
         place = torch.arange(state.size(1) - 1, device=state.device).double()
-        return torch.cat([state[:, :1] + 1, torch.where(place == state[:, :1], word, state[:, 1:])], dim=1)
+        return torch.cat([state[:, :1] + 1, torch.where(place == state[:, :1], read[word], state[:, 1:])], dim=1)
 
 
 class PaddedTokens(nn.Module):

@@ -13,9 +13,18 @@ from vqaprobe_models.architectures.updn_sensitivity import UpDnSensitivity, sigm
 from vqaprobe_models.self_critical.losses import Explain
 
 
+class _Keys(nn.Module):
+    def __init__(self, fusion: UpDnFusion) -> None:
+        super().__init__()
+        self.region_key = fusion.region_key
+
+    def forward(self, features: Tensor) -> tuple[Tensor]:
+        return (torch.relu_(self.region_key(features)),)
+
+
 class UpDn(Architecture):
     paper_sizes: ClassVar[dict[str, int]] = {"embedding": 300, "hidden": 1280}
-    max_tokens, max_answers, softmax = 14, 3129, False
+    max_tokens, max_answers, softmax, strips = 14, 3129, False, 4
     tile_scales: ClassVar[dict[str, float]] = {"sensitivity": 8}
 
     fusion: UpDnFusion
@@ -23,6 +32,9 @@ class UpDn(Architecture):
     def __init__(self, words: int, answers: int, features: int, embedding: int, hidden: int) -> None:
         encoder = GruEncoder(words, embedding, hidden)
         super().__init__(encoder, UpDnFusion(features, hidden, answers), words, answers, features)
+
+    def projection(self) -> nn.Module:
+        return _Keys(self.fusion)
 
     def sensitivity(self) -> nn.Module:
         return UpDnSensitivity(self.fusion)

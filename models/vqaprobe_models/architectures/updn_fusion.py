@@ -77,6 +77,9 @@ class UpDnFusion(ProductFusion):
         return Attention(features, keys, queries, logits, weights, torch.bmm(weights, features).flatten(0, 1))
 
     def attend_tile(self, features: Tensor, questions: Tensor, blocks: Blocks) -> Attention:
-        keys = torch.relu_(self.region_key(features)).index_select(0, blocks.image)
-        queries = nn.functional.embedding(blocks.text, self.query(questions))
-        return self.attend(features.index_select(0, blocks.image), keys, blocks.mask, queries)
+        by_block, size = features.index_select(0, blocks.image), self.region_key.in_features
+        if features.size(2) > size:  # the keys have come with the features
+            by_block, keys = by_block[:, :, :size], by_block[:, :, size:]
+        else:
+            keys = torch.relu_(self.region_key(features)).index_select(0, blocks.image)
+        return self.attend(by_block, keys, blocks.mask, nn.functional.embedding(blocks.text, self.query(questions)))

@@ -6,15 +6,30 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import safetensors.torch
+import torch
+from torch import nn
 
 from vqaprobe_core.bundle import BUNDLE, WEIGHTS, Manifest, manifest_name, write_mean_image, write_vocabularies
 from vqaprobe_core.folders import content_hash, drafting
-from vqaprobe_core.graphs import GraphFormat, Signature, answer_signature, extract_signature, sensitivity_signature
+from vqaprobe_core.graphs import (
+    GraphFormat,
+    Signature,
+    answer_signature,
+    extract_signature,
+    project_signature,
+    sensitivity_signature,
+)
 from vqaprobe_core.novelty import INDEX_FOLDER, bind_index
 from vqaprobe_core.tiles import answer_inputs
 from vqaprobe_models.eager import plain_attention
 from vqaprobe_models.export.graph_files import load_graph, write_onnx, write_torchscript
-from vqaprobe_models.export.parity import check_answer_graph, check_sensitivity_graph, random_tile
+from vqaprobe_models.export.parity import (
+    Graph,
+    after_projecting,
+    check_answer_graph,
+    check_sensitivity_graph,
+    random_tile,
+)
 from vqaprobe_models.export.tile_graphs import AnswerGraph, SensitivityGraph
 from vqaprobe_models.export.triton_config import triton_config
 from vqaprobe_models.trained import TrainedModel
@@ -61,6 +76,7 @@ def write_bundle(model: TrainedModel, folder: Path, name: str, graph_format: Gra
         graphs={},
         training=model.training,
         tile_scales=model.module.tile_scales,
+        strips=model.module.strips,
     )
     manifest = seal(folder, manifest, graphs)
     if model.index:
@@ -89,15 +105,24 @@ def seal(folder: Path, manifest: Manifest, graphs: Graphs) -> Manifest:
 def _write_graphs(model: TrainedModel, folder: Path, graph_format: GraphFormat) -> Graphs:
     """Each graph goes to a file named after it, and is checked as read back from there."""
     module, feature_size = model.module, model.extractor.feature_size
-    graphs: Graphs = {"answer": (graph_format, answer_signature(feature_size, module.fusion.joint_size))}
-    scriptable = module.for_graphs()
-    answer = AnswerGraph(scriptable, graph_format).eval()
-    if graph_format == "onnx":
-        example = answer_inputs(random_tile(module, (2, 7, 4, 6), np.random.default_rng(0)), top_k=1)
-        write_onnx(answer, graphs["answer"][1], example, folder / "answer", script=True)
-    else:
-        write_torchscript(answer, folder / "answer")
-    check_answer_graph(module, load_graph(folder / "answer", *graphs["answer"]))
+    scriptable, projection = module.for_graphs(), module.projection()
+    example = answer_inputs(random_tile(module, (2, 7, 4, 6), np.random.default_rng(0)), top_k=1)
+    graphs: Graphs = {}
+
+    def written(name: str, graph: nn.Module, signature: Signature) -> Graph:
+        graphs[name] = graph_format, signature
+        if graph_format == "onnx":
+            write_onnx(graph.eval(), signature, example, folder / name, script=True)
+        else:
+            write_torchscript(graph.eval(), folder / name)
+        return load_graph(folder / name, graph_format, signature)
+
+    signature = answer_signature(feature_size, module.fusion.joint_size, projection is not None)
+    answer = written("answer", AnswerGraph(scriptable, graph_format), signature)
+    check_answer_graph(module, answer)
+    if projection is not None:
+        signature = project_signature(feature_size, projection(torch.from_numpy(example["features"]))[0].size(2))
+        check_answer_graph(module, after_projecting(written("project", projection, signature), answer))
     if module.sees_image:
         graphs["sensitivity"] = ("torchscript", sensitivity_signature(feature_size))
         write_torchscript(SensitivityGraph(scriptable).eval(), folder / "sensitivity")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vqaprobe_core.arrays import Tensors
 from vqaprobe_core.errors import VqaProbeError
-from vqaprobe_core.graphs import ANSWERS, JOINT, SCORES, SENSITIVITIES
+from vqaprobe_core.graphs import ANSWERS, JOINT, PROJECTION, SCORES, SENSITIVITIES
 from vqaprobe_core.tiles import Slot, Tile, answer_inputs, sensitivity_inputs
 from vqaprobe_core.tokenizer import Tokens
 from vqaprobe_models.architectures.base import Architecture, pad_tokens
@@ -17,6 +17,7 @@ from vqaprobe_models.architectures.base import Architecture, pad_tokens
 _TOLERANCE = 2e-4  # of the largest value; float32 rounding stays far below it, and TF32 does not
 _GRADIENT_TOLERANCE = 2e-3
 _SHAPES = ((1, 1, 1, 1), (2, 5, 1, 3), (3, 36, 9, 20), (5, 100, 24, 64))  # images, regions, texts, pairs
+_STRIP_ROWS = 1000  # which cuts the larger shapes into several strips
 
 Graph = Callable[[Tensors], Tensors]
 
@@ -81,12 +82,20 @@ def check_answer_graph(model: Architecture, run: Graph) -> None:
     random = np.random.default_rng(1)
     for round_number, tile in enumerate(_fresh_tiles(model, random)):
         top_k = min(1 + round_number, model.answer_count)
-        outputs = run(answer_inputs(tile, top_k))
+        outputs = run(answer_inputs(tile, top_k, _STRIP_ROWS, screen=round_number != 1))
         with torch.no_grad():
             joint = torch.cat([model.fusion(*pair) for pair in _alone(model, tile)])
             logits = model.fusion.classify(joint)
         require_close("answer graph's joint embeddings", outputs[JOINT], joint.numpy())
         _require_answers("answer", model, outputs, logits, logits.topk(top_k).indices)
+
+
+def after_projecting(project: Graph, answer: Graph) -> Graph:
+    def run(inputs: Tensors) -> Tensors:
+        projections = project({"features": inputs["features"]})[PROJECTION]
+        return answer(inputs | {"features": np.concatenate([inputs["features"], projections], axis=2)})
+
+    return run
 
 
 def check_sensitivity_graph(model: Architecture, run: Graph) -> None:

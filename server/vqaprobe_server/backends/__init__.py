@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Protocol
+from typing import Any, Protocol
 
-from vqaprobe_core.arrays import Tensors
+from vqaprobe_core.arrays import Floats, Tensors
 from vqaprobe_core.bundle import Bundle
 from vqaprobe_core.errors import VqaProbeError
+
+
+class Feeder(Protocol):
+    free_bytes: int  # of the GPU, once the first model was loaded
+
+    def stack(self, images: Sequence[Floats]) -> Any: ...
 
 
 class Backend(Protocol):
@@ -17,6 +23,9 @@ class Backend(Protocol):
 
     def load(self, bundle: Bundle) -> str:
         """Makes the bundle ready to answer, and returns where it runs: "cpu", "cuda" or "endpoint"."""
+
+    def feeder(self) -> Feeder | None:
+        """For graphs that `load` has put on a GPU of this process."""
 
     def serves(self, bundle: Bundle) -> bool:
         """Whether a loaded bundle is still there."""

@@ -61,6 +61,9 @@ class ChatBackend:
     def load(self, bundle: Bundle) -> str:
         return "endpoint"
 
+    def feeder(self) -> None:
+        return None
+
     def serves(self, bundle: Bundle) -> bool:
         return True  # an endpoint that is down fails its own calls, and leaves the other models ready
 

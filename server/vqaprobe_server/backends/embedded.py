@@ -3,11 +3,13 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from importlib.util import find_spec
 from typing import Protocol
 
 from vqaprobe_core.arrays import Tensors
 from vqaprobe_core.bundle import Bundle
 from vqaprobe_core.errors import VqaProbeError, first_line
+from vqaprobe_server.backends import Feeder
 
 
 class _Graph(Protocol):
@@ -25,11 +27,20 @@ class EmbeddedBackend:
         self._device, self._lazy = device, lazy
         self._graphs: dict[str, _Graph] = {}
         self._loading = threading.Lock()
+        self._feeder: Feeder | None = None
 
     def load(self, bundle: Bundle) -> str:
         for graph in () if self._lazy else bundle.manifest.graphs:
             self._graph(bundle, graph)
-        return self._graph(bundle, "answer").device
+        device = self._graph(bundle, "answer").device
+        if device == "cuda" and not self._feeder and find_spec("torch"):
+            from vqaprobe_server.backends.feeding import gpu_feeder
+
+            self._feeder = gpu_feeder()
+        return device
+
+    def feeder(self) -> Feeder | None:
+        return self._feeder
 
     def serves(self, bundle: Bundle) -> bool:
         return True

@@ -8,6 +8,7 @@ import torch
 
 from vqaprobe_core.arrays import Tensors
 from vqaprobe_core.errors import VqaProbeError
+from vqaprobe_core.graphs import STEERING_INPUTS
 
 warnings.filterwarnings("ignore", message=".*torch.jit.load.*")  # deprecated upstream
 
@@ -22,7 +23,10 @@ class TorchScriptGraph:
         self._module = torch.jit.load(str(path), map_location=self.device)
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> Tensors:
-        arguments = {name: torch.from_numpy(array).to(self.device) for name, array in inputs.items()}
+        arguments = {
+            name: torch.as_tensor(array, device="cpu" if name in STEERING_INPUTS else self.device)
+            for name, array in inputs.items()
+        }
         with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             results = self._module(**arguments)
         return {name: results[int(name.rpartition("__")[2])].cpu().numpy() for name in outputs}

@@ -71,6 +71,9 @@ class TritonBackend:
             instances = self._client.get_model_config(answer, client_timeout=_CONTROL_SECONDS).config.instance_group
         return "cuda" if any(group.kind == group.KIND_GPU for group in instances) else "cpu"
 
+    def feeder(self) -> None:
+        return None
+
     def serves(self, bundle: Bundle) -> bool:
         with self._reaching():
             return not self._missing(bundle)

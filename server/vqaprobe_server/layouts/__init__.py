@@ -8,4 +8,5 @@ from vqaprobe_server.layouts.chat import ChatLayout
 from vqaprobe_server.layouts.tokens import TokenLayout
 from vqaprobe_server.layouts.trie import TrieLayout
 
-LAYOUTS: dict[str, Callable[[Bundle], Layout]] = {"trie": TrieLayout, "tokens": TokenLayout, "chat": ChatLayout}
+# Each is made from a bundle and the device that it runs on.
+LAYOUTS: dict[str, Callable[[Bundle, str], Layout]] = {"trie": TrieLayout, "tokens": TokenLayout, "chat": ChatLayout}

@@ -1,7 +1,9 @@
 """What every layout does. The defaults are those of a model whose answers are free text."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,13 +22,15 @@ class Layout(ABC):
     has_logits = False
     drafts_photos = False  # whether a large JPEG may be decoded at a reduced scale
     mean_image: Floats = np.zeros((0, 0), np.float32)
+    encode: Callable[[str], Tokens]  # equal for texts that the model cannot tell apart
+
+    @cached_property
+    def pickled_encode(self) -> bytes:
+        """For worker processes, since the bundle on disk may have been replaced."""
+        return pickle.dumps(self.encode)
 
     @abstractmethod
     def limits(self, graph: str, pairs: int) -> TileLimits: ...
-
-    @abstractmethod
-    def encode(self, text: str) -> Tokens:
-        """Equal for texts that the model cannot tell apart."""
 
     @abstractmethod
     def answers(self, tile: Tile, top_k: int, outputs: Sequence[str], run: Run) -> Tensors: ...

@@ -15,15 +15,12 @@ from vqaprobe_server.planner import TileLimits
 
 
 class ChatLayout(Layout):
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: str) -> None:
         assert bundle.manifest.endpoint
-        self._endpoint = bundle.manifest.endpoint
+        self._endpoint, self.encode = bundle.manifest.endpoint, _utf8
 
     def limits(self, graph: str, pairs: int) -> TileLimits:
         return TileLimits(pairs, pairs, pairs)
-
-    def encode(self, text: str) -> Tokens:
-        return tuple(text.encode())
 
     def answers(self, tile: Tile, top_k: int, outputs: Sequence[str], run: Run) -> Tensors:
         photos = np.array([image.tobytes() for image in tile.images], object)
@@ -34,6 +31,10 @@ class ChatLayout(Layout):
 
     def faults(self, answers: np.ndarray) -> dict[int, str]:
         return {pair: answer for pair, answer in enumerate(answers[:, 0]) if isinstance(answer, Refusal)}
+
+
+def _utf8(text: str) -> Tokens:
+    return tuple(text.encode())
 
 
 def _answer(reply: str) -> str:

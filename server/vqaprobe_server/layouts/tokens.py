@@ -11,7 +11,7 @@ from vqaprobe_core.errors import NotFoundError
 from vqaprobe_core.graphs import ANSWERS, SCORES, SENSITIVITIES
 from vqaprobe_core.tiles import Tile
 from vqaprobe_core.token_tiles import FREE, MAX_ANSWER_TOKENS, token_inputs
-from vqaprobe_core.tokenizer import LibraryTokenizer, Tokens
+from vqaprobe_core.tokenizer import LibraryTokenizer
 from vqaprobe_server.layouts.base import Layout, Run
 from vqaprobe_server.planner import TileLimits
 
@@ -20,17 +20,15 @@ _USUAL_TOKENS = 24  # a tile with longer texts is cut up, since its memory goes 
 
 
 class TokenLayout(Layout):
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: str) -> None:
         tokenizer, sizes = bundle.read_tokenizer(), bundle.manifest.sizes
         assert isinstance(tokenizer, LibraryTokenizer)
         self._tokenizer, self._regions, self._end = tokenizer, sizes["regions"], sizes["end_token"]
+        self.encode = tokenizer.encode
 
     def limits(self, graph: str, pairs: int) -> TileLimits:
         images = max(1, pairs // _PAIRS_PER_IMAGE) if graph == "answer" else pairs
         return TileLimits(pairs, images * self._regions, pairs * self._regions)
-
-    def encode(self, text: str) -> Tokens:
-        return self._tokenizer.encode(text)
 
     def answers(self, tile: Tile, top_k: int, outputs: Sequence[str], run: Run) -> Tensors:
         return self._joined([run(token_inputs(part), outputs) for part in _parts(tile)])
@@ -48,7 +46,7 @@ class TokenLayout(Layout):
                 forced[place][: len(tokens)] = tokens
         # Each pair needs a gradient of its own, and so an image of its own.
         images = [tile.images[image] for image in tile.pair_image.tolist()]
-        inputs = token_inputs(Tile(images, tile.texts, np.arange(len(images)), tile.pair_text))
+        inputs = token_inputs(replace(tile, images=images, pair_slot=np.arange(len(images)), slots=None))
         extras = {"targets": forced, "times_input": times_input}
         return self._joined([run(inputs | extras, [ANSWERS, SCORES, SENSITIVITIES])])
 
