@@ -13,9 +13,13 @@ from vqaprobe_core.trie import trie_inputs
 Stack = Callable[[Sequence[Floats]], Any]  # from images to a graph's `features`, which may be on a GPU
 
 
+def padded_shape(images: Sequence[Floats]) -> tuple[int, int, int]:
+    return len(images), max(map(len, images)), images[0].shape[1]
+
+
 def padded(images: Sequence[Floats], into: Floats | None = None) -> Floats:
     if into is None:
-        into = np.empty((len(images), max(map(len, images)), images[0].shape[1]), np.float32)
+        into = np.empty(padded_shape(images), np.float32)
     for rows, image in zip(into, images, strict=True):
         rows[: len(image)] = image
         if len(image) < len(rows):

@@ -1,14 +1,19 @@
 """Keeping images' projected regions, which are most of the work when one question is asked of many images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from vqaprobe_core.arrays import Floats
-from vqaprobe_core.tiles import Tile, padded
+from vqaprobe_core.graphs import PROJECTION
+from vqaprobe_core.tiles import Tile, padded, padded_shape
+from vqaprobe_server.layouts.base import Run
 from vqaprobe_server.recent import ByImage
+from vqaprobe_server.scratch import Scratch
 
 _BUDGET = 256 << 20
+_PROJECTED_ROWS = 512  # at a time, to stay in the cache
 _FEWEST_IMAGES, _MOST_TEXTS = 8, 4
 
 
@@ -18,17 +23,25 @@ def worth_keeping(tile: Tile) -> bool:
 
 
 class Projections:
-    def __init__(self) -> None:
+    def __init__(self, scratch: Scratch) -> None:
         self._kept: ByImage[Floats] = ByImage(_BUDGET)
+        self._scratch = scratch
 
-    def stack(self, model_hash: str, project: Callable[[Floats], Floats], images: Sequence[Floats]) -> Floats:
+    def stack(self, model_hash: str, project: Run, images: Sequence[Floats]) -> Floats:
         """[images, regions, feature size + projection size]"""
-
-        def make(missing: list[Floats]) -> list[Floats]:
-            return [rows[: len(image)].copy() for image, rows in zip(missing, project(padded(missing)), strict=True)]
-
-        projections, size = self._kept.of(images, make, model_hash), images[0].shape[1]
-        joined = np.empty((len(images), max(map(len, images)), size + projections[0].shape[1]), np.float32)
+        projections = self._kept.of(images, partial(self._made, project), model_hash)
+        count, regions, size = padded_shape(images)
+        joined = self._scratch.empty(count, regions, size + projections[0].shape[1])
         padded(images, joined[:, :, :size])
         padded(projections, joined[:, :, size:])
         return joined
+
+    def _made(self, project: Run, images: list[Floats]) -> list[Floats]:
+        ends = np.cumsum(list(map(len, images)))
+        step, views = max(1, _PROJECTED_ROWS // max(map(len, images))), list[Floats]()
+        for start in range(0, len(images), step):
+            part = project({"features": padded(images[start : start + step])}, [PROJECTION])[PROJECTION]
+            views = views or np.split(self._scratch.empty(int(ends[-1]), part.shape[2]), ends[:-1])
+            for view, rows in zip(views[start:], part, strict=False):
+                view[:] = rows[: len(view)]
+        return views

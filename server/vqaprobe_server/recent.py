@@ -23,7 +23,9 @@ _ENTRY_BYTES = 1000  # a key and its bookkeeping, which outweigh a tiny model's 
 
 
 class Recent(Generic[Value]):
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, renews: bool = True) -> None:
+        """With `renews`, using an entry makes it the newest."""
+        self._renews = renews
         self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
         self._bytes_left = budget
         self._lock = threading.Lock()
@@ -32,7 +34,8 @@ class Recent(Generic[Value]):
         with self._lock:
             if key not in self._entries:
                 return None
-            self._entries.move_to_end(key)
+            if self._renews:
+                self._entries.move_to_end(key)
             return self._entries[key][0]
 
     def put(self, key: Hashable, value: Value, size: int) -> None:
@@ -47,7 +50,8 @@ class ByImage(Generic[Array]):
     """An image is known by its place in memory, which is the same in every request for a stored or cached one."""
 
     def __init__(self, budget: int) -> None:
-        self._recent: Recent[tuple[weakref.ref[np.ndarray], Array]] = Recent(budget)
+        # Entries that were made together may be views of one array, which is freed only if they leave together.
+        self._recent: Recent[tuple[weakref.ref[np.ndarray], Array]] = Recent(budget, renews=False)
 
     def of(
         self, images: Sequence[Floats], make: Callable[[list[Floats]], Sequence[Array]], kind: str = ""

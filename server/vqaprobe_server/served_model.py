@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from vqaprobe_core.arrays import Floats, Indices, Pixels, Tensors
 from vqaprobe_core.bundle import Bundle
 from vqaprobe_core.errors import VqaProbeError
-from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, JOINT, PROJECTION, SCORES, SENSITIVITIES
+from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, JOINT, SCORES, SENSITIVITIES
 from vqaprobe_core.novelty import NoveltyIndex
 from vqaprobe_core.settings import TILE_PAIRS
 from vqaprobe_core.store import Regions, extracted_regions
@@ -27,6 +27,7 @@ from vqaprobe_server.planner import Job, Piece, Planner, abandonment, merged_til
 from vqaprobe_server.probes import PROBES
 from vqaprobe_server.probes.needs import impossible_probes
 from vqaprobe_server.projections import Projections, worth_keeping
+from vqaprobe_server.scratch import Scratch
 from vqaprobe_server.turns import Pace, Turns
 
 GRAPHS = ("answer", "sensitivity")  # those that take tiles
@@ -46,7 +47,11 @@ class Shared:
     metrics: Metrics
     tile_pairs: int | None
     tagger: str
-    projections: Projections = field(default_factory=Projections)
+    scratch: Scratch = field(default_factory=Scratch)
+
+    @cached_property
+    def projections(self) -> Projections:
+        return Projections(self.scratch)
 
 
 class ServedModel:
@@ -62,8 +67,12 @@ class ServedModel:
         self.probes = [name for name in (*PROBES, "novelty", "sensitivity") if name not in self.impossible_probes]
         self.device = backend.load(bundle)
         self.layout = LAYOUTS[bundle.manifest.tile_layout](bundle, self.device)
-        self._feeder, self._projections = backend.feeder(), shared.projections
-        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, self._feeder)
+        feeder = backend.feeder()
+        self._stack = (feeder or shared.scratch).stack
+        # Sending projections to Triton or a GPU takes longer than making them there.
+        can_project = backend.local and self.device == "cpu" and "project" in bundle.manifest.graphs
+        self._projections = shared.projections if can_project else None
+        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, feeder)
         self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
         self.backend, self._turns, self._metrics = backend, turns, shared.metrics
         scaled = {graph: max(1, round(tile_pairs * self.manifest.tile_scales.get(graph, 1))) for graph in GRAPHS}
@@ -156,12 +165,8 @@ class ServedModel:
 
     def _answer_tile(self, pieces: Sequence[Piece]) -> Tensors:
         tile, wanted = self._tile("answer", pieces), list({name: None for p in pieces for name in p.job.outputs})
-        if self.device == "cpu" and "project" in self.manifest.graphs and worth_keeping(tile):
-            run = self._runner("project", pieces)
-
-            def project(features: Floats) -> Floats:
-                return run({"features": features}, [PROJECTION])[PROJECTION]
-
+        if self._projections and worth_keeping(tile):
+            project = self._runner("project", pieces)
             tile = replace(tile, stack=partial(self._projections.stack, self.manifest.hash, project))
         outputs = self.layout.answers(tile, _widest(pieces), wanted, self._runner("answer", pieces))
         for part, computed in ("images", tile.images), ("texts", tile.texts), ("pairs", tile.pair_slot):
@@ -197,7 +202,7 @@ class ServedModel:
         for piece in pieces:
             if not piece.pairs.start:
                 self._metrics.stage_seconds.labels(self.name, "queue").observe(time.monotonic() - piece.job.made)
-        return replace(tile, stack=self._feeder.stack) if self._feeder else tile
+        return replace(tile, stack=self._stack)
 
     def _runner(self, graph: str, pieces: Sequence[Piece]) -> Run:
         return partial(self._run, graph, lane=pieces[0].job.caller.lane, abandoned=abandonment(pieces))

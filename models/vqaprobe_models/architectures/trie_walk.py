@@ -1,5 +1,7 @@
 """Running a recurrent cell over a trie, so that each shared prefix is computed once."""
 
+from typing import Final
+
 import torch
 from torch import Tensor, nn
 
@@ -13,8 +15,11 @@ class TrieWalk(nn.Module):
     `word` and `parent` index the arguments before them.
     """
 
+    whole: Final[bool]
+
     def __init__(self, cell: nn.Module, state_size: int, output_size: int) -> None:
         super().__init__()
+        self.whole = output_size == state_size
         self.cell, self.state_size, self.output_size = cell, state_size, output_size
 
     def forward(self, trie: Trie, mean_question: Tensor) -> Tensor:
@@ -35,7 +40,8 @@ class TrieWalk(nn.Module):
             state = self.cell(read, node_word[first:last], previous, node_parent[first:last])
             states.append(state)
         states.append(nn.functional.pad(mean_question, (0, self.state_size - self.output_size)).unsqueeze(0))
-        return torch.cat(states).index_select(0, trie.text_state)[:, : self.output_size]
+        last_states = torch.cat(states).index_select(0, trie.text_state)
+        return last_states if self.whole else last_states.narrow(1, 0, self.output_size)
 
 
 def gate_of(gates: Tensor, rows: Tensor, gate: int, count: int, size: int) -> Tensor:

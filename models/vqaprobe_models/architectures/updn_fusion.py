@@ -65,7 +65,10 @@ class UpDnFusion(ProductFusion):
         return self.value(attention.attended) * self.gate(questions)
 
     def join_tile(self, features: Tensor, questions: Tensor, blocks: Blocks) -> Tensor:
-        attended = self.attend_tile(features, questions, blocks).attended.index_select(0, blocks.pair_cell)
+        if features.size(2) > self.region_key.in_features:
+            attended = self.attend_projected(features, questions, blocks)
+        else:
+            attended = self.attend_tile(features, questions, blocks).attended.index_select(0, blocks.pair_cell)
         return self.value(attended) * self.gate(questions).index_select(0, blocks.pair_text)
 
     def query(self, questions: Tensor) -> Tensor:
@@ -77,9 +80,13 @@ class UpDnFusion(ProductFusion):
         return Attention(features, keys, queries, logits, weights, torch.bmm(weights, features).flatten(0, 1))
 
     def attend_tile(self, features: Tensor, questions: Tensor, blocks: Blocks) -> Attention:
-        by_block, size = features.index_select(0, blocks.image), self.region_key.in_features
-        if features.size(2) > size:  # the keys have come with the features
-            by_block, keys = by_block[:, :, :size], by_block[:, :, size:]
-        else:
-            keys = torch.relu_(self.region_key(features)).index_select(0, blocks.image)
-        return self.attend(by_block, keys, blocks.mask, nn.functional.embedding(blocks.text, self.query(questions)))
+        keys = torch.relu_(self.region_key(features)).index_select(0, blocks.image)
+        queries = nn.functional.embedding(blocks.text, self.query(questions))
+        return self.attend(features.index_select(0, blocks.image), keys, blocks.mask, queries)
+
+    def attend_projected(self, joined: Tensor, questions: Tensor, blocks: Blocks) -> Tensor:
+        """[pairs, features], where each region's key follows its features. Zeros in the queries spare a cut."""
+        joined, size = joined.index_select(0, blocks.image), self.region_key.in_features
+        queries = nn.functional.embedding(blocks.text, nn.functional.pad(self.query(questions), (size, 0)))
+        attended = self.attend(joined, joined, blocks.mask, queries).attended
+        return attended.narrow(1, 0, size).index_select(0, blocks.pair_cell)

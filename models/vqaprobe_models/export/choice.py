@@ -32,7 +32,6 @@ class ScreenedChoice(nn.Module):
     rounded: Tensor  # [hidden, answers], in steps
     steps: Tensor  # [answers]
     allowances: Tensor  # [3, answers]: the bias, |w − w'| and |w'|
-    every_answer: Tensor
 
     def __init__(self, fusion: ProductFusion) -> None:
         super().__init__()
@@ -46,41 +45,34 @@ class ScreenedChoice(nn.Module):
         self.register_buffer("rounded", rounded.to(torch.int8).T.contiguous())
         self.register_buffer("steps", steps.flatten())
         self.register_buffer("allowances", torch.stack([fusion.answer.bias.detach(), *norms]))
-        self.register_buffer("every_answer", torch.arange(len(weight)))
 
     def forward(self, joint: Tensor, k: int, screen: bool) -> tuple[Tensor, Tensor]:
-        hidden = self.fusion.widened(joint)
+        hidden, layer = self.fusion.widened(joint), self.fusion.answer
         if screen:
-            answers, logits = self.screened(hidden, k)
+            group, possible = self.group, self.possible(hidden, k)
         else:
-            answers, logits = self.best_among(hidden, self.every_answer, k)
-        return answers, torch.sigmoid(logits)
+            group, possible = hidden.size(0), torch.ones_like(self.steps, dtype=torch.bool).unsqueeze(0)
+        answers: list[Tensor] = []
+        logits: list[Tensor] = []
+        for number in range(possible.size(0)):
+            candidates, rows = possible[number].nonzero().flatten(), hidden[number * group : (number + 1) * group]
+            exact = linear(rows, layer.weight.index_select(0, candidates), layer.bias.index_select(0, candidates))
+            best, places = torch.topk(exact, k, dim=1)
+            answers.append(candidates[places])
+            logits.append(best)
+        return torch.cat(answers), torch.sigmoid(torch.cat(logits))
 
-    def best_among(self, hidden: Tensor, answers: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        layer = self.fusion.answer
-        logits = linear(hidden, layer.weight.index_select(0, answers), layer.bias.index_select(0, answers))
-        best, places = torch.topk(logits, k, dim=1)
-        return answers[places], best
-
-    def screened(self, hidden: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        step = hidden.amax(dim=1, keepdim=True).clamp(min=1e-20) / self.levels
+    def possible(self, hidden: Tensor, k: int) -> Tensor:
+        """[groups, answers]: whether the answer may be among the k best for some pair of the group."""
+        step, layer = hidden.amax(dim=1, keepdim=True).clamp(min=1e-20) / self.levels, self.fusion.answer
         ceilings = self.ceilings(hidden / step, step)
         # Any k logits put a floor under the k-th best.
         highest, favourites = torch.topk(ceilings, k, dim=1)
-        layer = self.fusion.answer
         exact = (embedding(favourites, layer.weight) * hidden.unsqueeze(1)).sum(dim=2) + layer.bias[favourites]
         floors = torch.minimum(exact / step, highest).amin(dim=1, keepdim=True)
         groups = torch.arange((hidden.size(0) + self.group - 1) // self.group).unsqueeze(1)
         members = (torch.arange(hidden.size(0)) // self.group == groups).float()
-        possible = members @ (ceilings < floors).float() < members.sum(dim=1, keepdim=True)
-        answers: list[Tensor] = []
-        logits: list[Tensor] = []
-        for group in range(groups.size(0)):
-            first, last = group * self.group, (group + 1) * self.group
-            answer, logit = self.best_among(hidden[first:last], possible[group].nonzero().flatten(), k)
-            answers.append(answer)
-            logits.append(logit)
-        return torch.cat(answers), torch.cat(logits)
+        return members @ (ceilings < floors).float() < members.sum(dim=1, keepdim=True)
 
     def ceilings(self, scaled: Tensor, step: Tensor) -> Tensor:
         """In each pair's steps, as `scaled` is. That follows a ReLU, so it is not negative."""

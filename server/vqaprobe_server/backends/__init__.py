@@ -16,6 +16,7 @@ class Feeder(Protocol):
 
 
 class Backend(Protocol):
+    local: bool  # whether the graphs run in this process
     queues: bool  # whether it runs calls one after the other, so that a short one waits for a long one
 
     @property

@@ -48,6 +48,7 @@ class ChatBackend:
     """For one model."""
 
     name = "chat endpoint"
+    local = False
     queues = True  # so that the next tile's requests wait in the pool, which then never runs dry
 
     def __init__(self, endpoint: ChatEndpoint) -> None:

@@ -20,7 +20,7 @@ class _Graph(Protocol):
 
 class EmbeddedBackend:
     name = "embedded"
-    queues = False
+    local, queues = True, False
 
     def __init__(self, device: str, lazy: bool) -> None:
         """`lazy` leaves all but the answer graph to their first use: importing torch alone takes seconds."""

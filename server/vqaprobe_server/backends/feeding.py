@@ -37,8 +37,7 @@ class Feeder:
         counts = list(map(len, images))
         staged = torch.empty(sum(counts), images[0].shape[1], pin_memory=bool(self._copying))
         np.concatenate(images, out=staged.numpy())
-        # Copies, since a view would keep the whole transfer in memory.
-        return torch.ops.aten.split_with_sizes_copy(staged.to(self._device, non_blocking=True), counts)  # type: ignore[no-any-return]
+        return torch.split(staged.to(self._device, non_blocking=True), counts)
 
 
 def gpu_feeder() -> Feeder | None:

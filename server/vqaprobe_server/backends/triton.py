@@ -45,7 +45,7 @@ class _Registry:
 
 
 class TritonBackend:
-    queues = True
+    local, queues = False, True
 
     def __init__(self, address: str) -> None:
         self._address = address
