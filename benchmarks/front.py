@@ -1,8 +1,7 @@
-"""Measures the service alone, in front of a backend that costs nothing: what one core can feed to a GPU."""
+"""Measures the service alone, in front of a backend that costs nothing: what it can feed to a GPU."""
 
 import argparse
 import itertools
-import os
 import sys
 import tempfile
 import time
@@ -24,8 +23,7 @@ def _free_answers(backend: object, bundle: object, graph: str, inputs: Tensors, 
 
 
 def serve() -> int:
-    """`vqaprobe` on one core, without the graph calls."""
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    """`vqaprobe` without the graph calls."""
     from vqaprobe_cli.main import main
 
     with patch("vqaprobe_server.backends.embedded.EmbeddedBackend.run", _free_answers):
@@ -35,42 +33,47 @@ def serve() -> int:
 def main() -> int:
     # Imported here, since `serve` should not load torch.
     from benchmarks.battery import PROBES
-    from benchmarks.processes import running_service
+    from benchmarks.processes import children_of, cpu_seconds, own_megabytes, running_service
     from benchmarks.workload import generated_store, sampled_questions, untrained
     from vqaprobe import Client, ImageId, Item
     from vqaprobe_core.datasets import Question
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--questions", type=Path, required=True, help="a VQA questions file or table")
-    parser.add_argument("--counts", type=int, nargs="+", default=[12_000, 121_512, 1_200_000], help="questions to ask")
+    parser.add_argument("--counts", type=int, nargs="+", default=[121_512, 1_200_000], help="questions to ask")
+    parser.add_argument("--workers", type=int, nargs="+", default=[0, 2], help="a server for each of these")
     arguments = parser.parse_args()
     source, slots = sampled_questions(arguments.questions, max(arguments.counts)), dict[object, int]()
     questions = [Question(q.id, slots.setdefault(q.image_id, len(slots)) % _STORED_IMAGES, q.text) for q in source]
+
+    def variants_of(client: Client, count: int) -> int:
+        items = (Item(q.text, ImageId(q.image_id)) for q in itertools.islice(itertools.cycle(questions), count))
+        return sum(int((table.label > 0).sum()) for table in client.probe_tables("model", items, PROBES))
+
+    def clocks(pid: int) -> np.ndarray:
+        server, workers = cpu_seconds(pid), sum(map(cpu_seconds, children_of(pid)))
+        return np.array([time.perf_counter(), server + workers, server, time.process_time()])
+
     with tempfile.TemporaryDirectory() as name:
         store = generated_store(Path(name) / "store", questions)
         untrained("updn", Path(name) / "model", questions, store, None, hidden=8)
         program = [sys.executable, "-c", "from benchmarks.front import serve; raise SystemExit(serve())"]
         served = Path(name) / "model", "--images", store.path, "--tile-pairs", TILE_PAIRS["cuda"]
-        with running_service(*served, program=program) as service, Client(service.address) as client:
-            print("| Questions | Variants/s | For each second of the server's CPU | Of the client's | Server, MB |")
-            print("|---:|---:|---:|---:|---:|")
-
-            def clocks() -> np.ndarray:
-                return np.array([time.perf_counter(), service.metric("process_cpu_seconds_total"), time.process_time()])
-
-            for count in arguments.counts:
-                items = (Item(q.text, ImageId(q.image_id)) for q in itertools.islice(itertools.cycle(questions), count))
-                start = clocks()
-                variants = sum(int((table.label > 0).sum()) for table in client.probe_tables("model", items, PROBES))
-                rates = " | ".join(f"{rate:,.0f}" for rate in variants / np.maximum(clocks() - start, 0.01))
-                print(f"| {count:,} | {rates} | {_own_megabytes(service.process.pid):.0f} |", flush=True)
+        print("Variants for each second: of the clock, and then of CPU time. Memory includes the workers.\n")
+        print(f"| Workers | Questions | Clock | Server and workers | Server | Client | MB |\n|{'---:|' * 7}")
+        for workers in arguments.workers:
+            with (
+                running_service(*served, "--workers", workers, program=program) as service,
+                Client(service.address) as client,
+            ):
+                pid = service.process.pid
+                variants_of(client, min(*arguments.counts, 20_000))
+                for count in arguments.counts:
+                    start = clocks(pid)
+                    rates = variants_of(client, count) / np.maximum(clocks(pid) - start, 0.01)
+                    cells = [workers, count, *rates, sum(map(own_megabytes, [pid, *children_of(pid)]))]
+                    print("|", " | ".join(f"{cell:,.0f}" for cell in cells), "|", flush=True)
     return 0
-
-
-def _own_megabytes(pid: int) -> float:
-    """Without the pages of the memory-mapped store, which the kernel can take back."""
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["RssAnon"].split()[0]) / 1000
 
 
 if __name__ == "__main__":

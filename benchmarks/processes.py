@@ -1,6 +1,7 @@
 """The service and Prometheus in processes of their own, for benchmarks and tests."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -73,6 +74,25 @@ def measured(*words: object) -> Cost:
         raise RuntimeError(ended.stderr)
     user, system, kilobytes = map(float, ended.stdout.split()[-3:])
     return Cost(time.perf_counter() - start, user + system, kilobytes / 1e6)
+
+
+def children_of(pid: int) -> list[int]:
+    children = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):  # it has just ended
+            children += [int(status.parent.name)] * (f"PPid:\t{pid}\n" in status.read_text())
+    return children
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def own_megabytes(pid: int) -> float:
+    """Without the pages of memory-mapped files, which the kernel can take back."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields["RssAnon"].split()[0]) / 1000
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Expansion:
     """Rows that the model cannot tell apart share a pair."""
 
     views: list[tuple[int, View]]  # each with its image in the request; an image's views stay side by side
-    texts: list[Tokens | None]
+    texts: Sequence[Tokens | None]
     pair_view: Indices  # sorted
     pair_text: Indices
     row_pair: Indices

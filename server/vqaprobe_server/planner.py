@@ -11,18 +11,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-
-import numpy as np
 
 from vqaprobe_core.arrays import Floats, Indices, Mask, Tensors
 from vqaprobe_core.errors import UnavailableError
-from vqaprobe_core.tiles import Slot, Tile
 from vqaprobe_core.tokenizer import Tokens
 from vqaprobe_server.access import Team
 from vqaprobe_server.callers import Caller
-from vqaprobe_server.recent import place_of
 
 _log = logging.getLogger(__name__)
 
@@ -237,30 +233,3 @@ def abandonment(pieces: Sequence[Piece]) -> Future[None]:
     for position, piece in enumerate(pieces):
         piece.job.done.add_done_callback(partial(ended, position))
     return abandoned
-
-
-def merged_tile(pieces: Sequence[Piece]) -> Tile:
-    images: list[Floats] = []
-    positions: dict[tuple[int, int], int] = {}
-    slots: dict[tuple[int, bytes], int] = {}  # no bytes where every region is visible
-    texts: dict[Tokens | None, int] = {}
-    pair_slot, pair_text = [], []
-    for piece in pieces:
-        job = piece.job
-        used, inverse = np.unique(job.pair_image[piece.pairs], return_inverse=True)
-        numbers = []
-        for index in used.tolist():
-            # Requests for one stored or cached image get views of the same memory.
-            image = job.images[index]
-            position = positions.setdefault(place_of(image), len(images))
-            if position == len(images):
-                images.append(image)
-            visible = job.visible[index].tobytes() if index in job.visible else b""
-            numbers.append(slots.setdefault((position, visible), len(slots)))
-        pair_slot.append(np.array(numbers)[inverse])
-        used, inverse = np.unique(job.pair_text[piece.pairs], return_inverse=True)
-        pair_text.append(np.array([texts.setdefault(job.texts[i], len(texts)) for i in used.tolist()])[inverse])
-    tile = Tile(images, list(texts), np.concatenate(pair_slot), np.concatenate(pair_text))
-    if not any(visible for _, visible in slots):
-        return tile
-    return replace(tile, slots=[Slot(i, np.frombuffer(seen or b"\1" * len(images[i]), bool)) for i, seen in slots])

@@ -22,8 +22,9 @@ from vqaprobe_server.callers import LANES, Caller, Lane
 from vqaprobe_server.expansion import Expansion
 from vqaprobe_server.layouts import LAYOUTS
 from vqaprobe_server.layouts.base import Run
+from vqaprobe_server.merging import merged_tile
 from vqaprobe_server.metrics import Metrics
-from vqaprobe_server.planner import Job, Piece, Planner, abandonment, merged_tile
+from vqaprobe_server.planner import Job, Piece, Planner, abandonment
 from vqaprobe_server.probes import PROBES
 from vqaprobe_server.probes.needs import impossible_probes
 from vqaprobe_server.projections import Projections, worth_keeping

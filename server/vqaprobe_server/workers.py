@@ -11,8 +11,10 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from functools import cache, lru_cache
 
+from vqaprobe_core.packed_texts import packed
 from vqaprobe_core.settings import GPU_WORKERS
 from vqaprobe_core.tagging import Tagger, load_tagger
 from vqaprobe_server.expansion import Asked, Encode, Expansion, expand
@@ -81,4 +83,5 @@ _unpickled = lru_cache(maxsize=16)(pickle.loads)
 
 def _expand(asked: Asked, tagger_name: str, pickled_encode: bytes) -> Expansion:
     encode: Encode = _unpickled(pickled_encode)
-    return expand(asked, _tagger_named(tagger_name), encode)
+    expansion = expand(asked, _tagger_named(tagger_name), encode)
+    return replace(expansion, texts=packed(expansion.texts))

@@ -6,7 +6,8 @@ import pytest
 
 from vqaprobe_server.access import Team
 from vqaprobe_server.callers import Caller
-from vqaprobe_server.planner import Job, Planner, TileLimits, merged_tile
+from vqaprobe_server.merging import merged_tile
+from vqaprobe_server.planner import Job, Planner, TileLimits
 
 IMAGES = [np.full((4, 1), 100 * value, np.float32) for value in range(12)]
 
