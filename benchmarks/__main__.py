@@ -17,7 +17,8 @@ def main() -> int:
     arguments = parser.parse_args()
     asked, photos = ["--questions", arguments.questions], ["--photos", arguments.photos]
     triton = ["--triton"] * arguments.triton
-    runs = [[name, *asked, *triton, "--architecture", each] for name in ("battery", "latency") for each in WORKLOADS]
+    runs = [["battery", *asked, *triton, "--interfaces", "--architecture", each] for each in WORKLOADS]
+    runs += [["latency", *asked, *triton, "--architecture", each] for each in WORKLOADS]
     runs += [["grids", *asked, *triton], ["front", *asked], ["sensitivity", *asked], ["self_critical_step", *asked]]
     runs += [["neighbours"], ["large_audit", *asked, *photos], ["commands", *asked, *photos]]
     if arguments.photo_questions:

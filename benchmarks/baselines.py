@@ -14,7 +14,7 @@ from vqaprobe_models.trained import TrainedModel
 
 Variant = tuple[int, str]  # the image's position in the store, and the text
 Pair = tuple[int, Tokens]
-_TIE = 1e-5  # of the largest logit
+TIE = 1e-5  # of the largest logit
 
 
 def deduplicated(model: TrainedModel, variants: Sequence[Variant]) -> tuple[list[Pair], list[Pair]]:
@@ -54,7 +54,7 @@ class Baselines:
                 if ours != theirs:
                     logits = self.logits([(image, self._model.tokenizer.encode(text))])[0]
                     differing += 1
-                    ties += bool(logits.max() - logits[ours] <= _TIE * logits.abs().max())
+                    ties += bool(logits.max() - logits[ours] <= TIE * logits.abs().max())
             wrong += differing - ties
             print(
                 f"{product.name} against {loop.name}: {differing} of {len(loop.result):,} answers differ, "

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from benchmarks.arithmetic import product_rates, tiled_operations
 from benchmarks.baselines import Baselines
-from benchmarks.processes import running_backends
+from benchmarks.interfaces import PROBES, Battery
+from benchmarks.processes import running_services
 from benchmarks.timing import Contender, add_race_options, best_batch_size, hardware, race
-from benchmarks.workload import generated_store, sampled_questions, untrained
+from benchmarks.workload import generated_store, sampled_questions, twins, untrained
 from vqaprobe import Client, ImageId, Item
 from vqaprobe_core.settings import TILE_PAIRS
 
-PROBES = ["partial", "pos-drop"]
 _CUDA_BATCH_FACTOR = 8
 
 
@@ -37,7 +37,7 @@ WORKLOADS = {
 }
 
 
-def _arguments() -> argparse.Namespace:
+def _arguments(words: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add_race_options(parser, runs=5)
     parser.add_argument("--architecture", choices=WORKLOADS, default="updn")
@@ -46,33 +46,33 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--naive-sample", type=int, help="of those, for the naive loop")
     parser.add_argument("--seed", type=int, default=0, help="picks the sample")
     parser.add_argument("--tile-pairs", type=int, help="passed to the server")
-    arguments = parser.parse_args()
+    parser.add_argument("--interfaces", action="store_true", help="also time probe_tables and raw gRPC")
+    arguments = parser.parse_args(words)
     defaults = WORKLOADS[arguments.architecture]._asdict()
     vars(arguments).update({name: value for name, value in defaults.items() if getattr(arguments, name, None) is None})
     return arguments
 
 
-def _probed(client: Client, items: Sequence[Item], answer_index: dict[str, int]) -> list[int]:
-    results = client.probe_many("model", items, PROBES)
-    return [answer_index[variant.answer] for result in results for variant in result.variants[1:]]
-
-
-def main() -> int:
-    arguments = _arguments()
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = _arguments(words)
     questions = sampled_questions(arguments.questions, arguments.sample, arguments.seed)
-    items = [Item(question.text, ImageId(question.image_id)) for question in questions]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         store = generated_store(folder / "store", questions, arguments.regions)
         model = untrained(
             arguments.architecture, folder / "model", questions, store, arguments.format, arguments.hidden
         )
-        options = ["--images", store.path, *(["--tile-pairs", arguments.tile_pairs] if arguments.tile_pairs else [])]
-        clients = stack.enter_context(running_backends(folder / "model", options, arguments.device, arguments.triton))
+        unseen = twins(store, arguments.runs * (3 if arguments.interfaces else 1))  # so that every run is cold
+        options = [f"--images={each.path}" for each in (store, *unseen)]
+        options += [f"--tile-pairs={arguments.tile_pairs}"] * bool(arguments.tile_pairs)
+        services = stack.enter_context(running_services(folder / "model", options, arguments.device, arguments.triton))
 
         # This pass warms each server up, and yields the variants for the baselines.
         checked = questions[: max(arguments.careful_sample, arguments.naive_sample)]
-        warm, *_ = [list(client.probe_many("model", items[: len(checked)], PROBES)) for client in clients.values()]
+        items = [Item(question.text, ImageId(question.image_id, store.id)) for question in checked]
+        for service in services.values():
+            with Client(service.address) as client:
+                warm = list(client.probe_many("model", items, PROBES))
         variants = [
             (store.index.position(str(question.image_id)), variant.text)
             for question, result in zip(checked, warm, strict=True)
@@ -100,20 +100,22 @@ def main() -> int:
             size = best_batch_size(partial(plain.func, for_careful[: len(for_careful) // 3]), (32, 64, 128, 256))
             loops.append(Contender(f"plain Triton, batches of {size}", len(for_careful) // each, partial(plain, size)))
         answer_index = {answer: index for index, answer in enumerate(model.answers)}
-        products = [
-            Contender(f"vqaprobe, {name}", len(items), partial(_probed, client, items, answer_index))
-            for name, client in clients.items()
-        ]
+        products = []
+        for name, service in services.items():
+            ways = Battery(service.address, questions, iter([twin.id for twin in unseen]), answer_index).by_interface()
+            for way, run in list(ways.items())[: None if arguments.interfaces else 1]:
+                products.append(Contender(f"vqaprobe, {name}{way}", len(questions), run))
         race(loops, products, arguments.runs)
 
     print(f"\n{hardware(arguments.device)}, {arguments.format or model.module.graph_format}, {model.sizes}")
-    pairs = arguments.tile_pairs or round(TILE_PAIRS[arguments.device] * model.module.tile_scales.get("answer", 1))
-    operations = tiled_operations(model, store, variants, pairs) / len(checked)
+    strips = model.module.strips if arguments.device == "cpu" else 1
+    usual = TILE_PAIRS[arguments.device] * model.module.tile_scales.get("answer", 1) * strips
+    operations = tiled_operations(model, store, variants, arguments.tile_pairs or round(usual)) / len(checked)
+    print(f"in tiles, a question is {operations / 2e6:,.0f} million multiply-adds, counting screened ones in full")
     for product in products:
-        share = operations * statistics.median(product.rates) / product_rates(arguments.device)[1]
-        print(
-            f"{product.name}: {operations / 2e6:,.0f} million multiply-adds a question, at {share:.0%} of the best rate"
-        )
+        rate = statistics.median(product.rates)
+        share = operations * rate / product_rates(arguments.device)[1]
+        print(f"{product.name}: {rate * each:,.0f} variants/s, which is {share:.0%} of the best float32 rate")
     return 1 if baselines.count_wrong(variants, products, loops) else 0
 
 

@@ -15,7 +15,7 @@ import transformers
 from PIL import Image
 from torch import Tensor
 
-from benchmarks.battery import PROBES
+from benchmarks.interfaces import PROBES
 from benchmarks.processes import running_backends
 from benchmarks.timing import Contender, best_batch_size, hardware, race
 from benchmarks.workload import sampled_questions

@@ -32,7 +32,7 @@ def serve() -> int:
 
 def main() -> int:
     # Imported here, since `serve` should not load torch.
-    from benchmarks.battery import PROBES
+    from benchmarks.interfaces import PROBES
     from benchmarks.processes import children_of, cpu_seconds, own_megabytes, running_service
     from benchmarks.workload import generated_store, sampled_questions, untrained
     from vqaprobe import Client, ImageId, Item

@@ -1,6 +1,8 @@
-"""A paper-size model and generated features for real questions. Timing does not depend on their values."""
+"""A paper-size model and generated features for real questions."""
 
 import itertools
+import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,10 +10,9 @@ import numpy as np
 
 from vqaprobe_core.datasets import Question, read_dataset
 from vqaprobe_core.datasets.sampling import sample_by_image
-from vqaprobe_core.folders import drafting, write_json
+from vqaprobe_core.folders import drafting, read_json, write_json
 from vqaprobe_core.graphs import GraphFormat
 from vqaprobe_core.image_ids import PhotoFolder
-from vqaprobe_core.photos import THUMBNAIL_SIZE, open_photo, thumbnail
 from vqaprobe_core.settings import TrainingSettings
 from vqaprobe_core.store import STORE, Extractor, ImageStore, StoredImage, StoreWriter
 from vqaprobe_models.architectures import architecture_named
@@ -51,8 +52,21 @@ def generated_store(path: Path, questions: Sequence[Question], regions: int = RE
     return ImageStore(path)
 
 
+def twins(store: ImageStore, count: int) -> list[ImageStore]:
+    """The same files as further stores, whose images a server takes for new ones."""
+    made, header = [], read_json(store.path / STORE.header, dict[str, object])
+    for number in range(count):
+        path = store.path.with_name(f"{store.path.name}-{number}")
+        shutil.copytree(store.path, path, ignore=shutil.ignore_patterns(STORE.header), copy_function=os.link)
+        write_json(path / STORE.header, header | {"id": path.name})
+        made.append(ImageStore(path))
+    return made
+
+
 def tiny_store(path: Path, questions: Sequence[Question], photos: PhotoFolder) -> ImageStore:
     """Two small regions an image, with real thumbnails."""
+    from vqaprobe_core.photos import THUMBNAIL_SIZE, open_photo, thumbnail  # benchmarks.gpu has no Pillow
+
     files = map(photos.file, range(min(_PHOTOGRAPHS, len(photos.index.names))))
     thumbnails = itertools.cycle(thumbnail(open_photo(file, file.name, THUMBNAIL_SIZE)) for file in files)
     random, boxes = np.random.default_rng(0), np.array([[0, 0, 0.5, 1], [0.5, 0, 1, 1]], np.float32)
@@ -73,9 +87,10 @@ def untrained(
     store: ImageStore,
     graph_format: GraphFormat | None,
     hidden: int | None,
+    sketch: int | None = None,
 ) -> TrainedModel:
     answers = path.with_name("answers.json")
     write_json(answers, [f"answer {index}" for index in range(architecture_named(architecture).max_answers)])
     # Every word is known, or texts that differ in a rare word would pass for duplicates.
-    settings = TrainingSettings(hidden=hidden, epochs=0, answers=answers, min_word_count=1, index=False)
+    settings = TrainingSettings(hidden=hidden, sketch=sketch, epochs=0, answers=answers, min_word_count=1, index=False)
     return train(architecture, questions, store, path, settings, lambda _: None, print, graph_format)

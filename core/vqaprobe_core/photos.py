@@ -11,8 +11,8 @@ from PIL import Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from vqaprobe_core.arrays import Pixels
 from vqaprobe_core.errors import LimitError, VqaProbeError, first_line
+from vqaprobe_core.settings import MAX_PIXELS
 
-MAX_PIXELS = 64_000_000
 _MAX_SIDE = 65_535  # as in JPEG; resizing one row of MAX_PIXELS would take gigabytes
 THUMBNAIL_SIZE = 224
 # Servers decode what clients send, so Pillow's other parsers stay out of reach.

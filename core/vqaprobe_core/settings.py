@@ -9,6 +9,7 @@ from vqaprobe_core.errors import VqaProbeError
 DEVICES = ("auto", "cpu", "cuda")
 PROBE_NAMES = ("partial", "pos-drop", "cross-image", "unimodal", "novelty", "sensitivity", "grounding")
 COMPANIONS = {"partial": "each-word", "pos-drop": "random-drop"}  # the service's further probes, which audits add
+MAX_PIXELS = 64_000_000
 NEIGHBOURS, MAX_NEIGHBOURS = 50, 100
 TILE_PAIRS = {"cpu": 1024, "cuda": 8192, "endpoint": 32}  # on a CPU, larger tiles lose more to the cache
 GPU_WORKERS = 6  # about what the server's own process can keep up with

@@ -12,7 +12,6 @@ import numpy as np
 from vqaprobe_core.arrays import Pixels
 from vqaprobe_core.errors import NotFoundError, VqaProbeError
 from vqaprobe_core.image_ids import PhotoFolder
-from vqaprobe_core.photos import decoded_pixels, open_photo, square_pixels, thumbnail
 from vqaprobe_core.store import ImageStore, Regions
 from vqaprobe_proto import probe_pb2 as wire
 from vqaprobe_server.callers import Caller
@@ -114,6 +113,9 @@ class ImageResolver:
         size = extractor.image_size
         if regions := self._recent.get(key):
             return regions
+        # Imported here, since stored features need no Pillow.
+        from vqaprobe_core.photos import decoded_pixels, open_photo, square_pixels, thumbnail
+
         draft = size if model.layout.drafts_photos else None
         with self._decoding_large if decoded_pixels(encoded, name, draft) > _LARGE_PIXELS else self._decoding:
             photo = open_photo(encoded, name, draft)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vqaprobe_core.errors import LimitError
 from vqaprobe_core.operating_settings import OperatingSettings
-from vqaprobe_core.photos import MAX_PIXELS
+from vqaprobe_core.settings import MAX_PIXELS
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The product in processes of its own, with a real Prometheus and a real browser."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 from benchmarks.processes import running_service
 from tests.programs import ROOT
@@ -56,6 +58,29 @@ def test_the_documented_client_examples_run(shapes, tmp_path):
             code = example.replace("localhost:50051", service.address)
             result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
             assert (result.returncode, result.stderr) == (0, "") and result.stdout
+
+
+# Every import outside the standard library that these do not cover fails, in the server and its workers too.
+_ONLY_A_FEW = """
+import sys
+from importlib.metadata import packages_distributions
+
+torch_needs = "torch torchgen functorch sympy mpmath networkx jinja2 markupsafe fsspec filelock typing_extensions"
+ours = "numpy grpc google msgspec safetensors prometheus_client grpc_health grpc_reflection textblob tqdm"
+others = set(packages_distributions()) - {*torch_needs.split(), *ours.split()} - sys.stdlib_module_names
+sys.modules.update((name, None) for name in others if not name.startswith(("vqaprobe", "benchmarks", "_")))
+"""
+
+
+def test_the_gpu_command_needs_only_a_few_packages(shapes, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(_ONLY_A_FEW)
+    python = partial(subprocess.run, cwd=ROOT, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True)
+    assert b"ModuleNotFoundError" in python([sys.executable, "-c", "import PIL"]).stderr
+    sizes = ["--sample=60", "--careful-sample=12", "--naive-sample=6", "--runs=1", "--hidden=16"]
+    options = ["--questions", shapes.questions, "--device=cpu", "--architectures", "updn", *sizes]
+    result = python([sys.executable, "-m", "benchmarks.gpu", *options], text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("agrees on cpu") == 2 and result.stdout.count(": 0 of 228 answers differ") == 3
 
 
 def test_the_benchmark_runs_and_its_answers_agree(shapes):

@@ -3,6 +3,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 
 from vqaprobe_server.access import Team
 from vqaprobe_server.callers import Caller
@@ -122,3 +123,30 @@ def test_a_job_that_wants_its_tiles_alone_shares_none():
         for job in jobs:
             assert_answered(job)
     assert sorted(len(tile.pair_slot) for tile in backend.tiles[2:]) == [1, 2, 3, 4]
+
+
+def test_a_tile_that_runs_out_of_memory_is_halved_and_later_ones_start_smaller():
+    backend, tried = Adder(), []
+
+    def short_of_memory(pieces):
+        tried.append(pairs := sum(piece.pairs.stop - piece.pairs.start for piece in pieces))
+        if pairs > 10 or pieces[0].job.pair_text[0] == 49:
+            torch.empty(1 << 60, dtype=torch.uint8)
+        return backend(pieces)
+
+    with closing(Planner(short_of_memory, TileLimits(100, 1000, 1000))) as planner:
+        backend.occupy(planner)
+        jobs = [job_of([(image, word) for image in range(size) for word in range(3)]) for size in (2, 7, 3)]
+        for job in jobs:
+            planner.submit(job)
+        backend.gate.set()
+        for job in jobs:
+            assert_answered(job)
+        assert tried[2:] == [36, 18, 9, 9, 18, 9, 9]
+        tried.clear()
+        planner.submit(job := job_of([(image, word) for image in range(12) for word in range(3)]))
+        assert_answered(job)
+        assert tried == [9] * 4
+        planner.submit(job := job_of([(0, 49), (1, 49)]))
+        with pytest.raises(RuntimeError, match="allocate memory"):
+            job.done.result(30)

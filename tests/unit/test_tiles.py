@@ -1,8 +1,11 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vqaprobe_core.tiles import Tile, block_inputs
+from vqaprobe_core.packed_texts import packed
+from vqaprobe_core.tiles import Slot, Tile, answer_inputs, block_inputs
 from vqaprobe_core.tokenizer import split_words
 from vqaprobe_core.trie import trie_inputs
 
@@ -51,3 +54,26 @@ def test_one_busy_image_does_not_widen_every_block():
 @given(st.text("aé7_İ²'’?,- \t\x1c\u00a0") | st.text())
 def test_plain_questions_are_split_as_any_other(text):
     assert split_words(text) == split_words(text + " ,")
+
+
+@given(TEXTS, st.data())
+def test_packed_texts_give_back_what_is_taken(texts, data):
+    indices = data.draw(st.lists(st.integers(0, len(texts) - 1)))
+    assert list(packed(texts).take(np.array(indices, np.int64))) == [texts[index] for index in indices]
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 9)), min_size=1, max_size=80), st.integers(1, 60))
+def test_each_strip_holds_all_that_its_pairs_need(pairs, strip_rows):
+    images = [np.full((regions, 1), regions, np.float32) for regions in (1, 5, 3, 2)]
+    slots = [Slot(n % 4, np.arange(len(images[n % 4])) >= n // 4) for n in range(8)]
+    inputs = answer_inputs(Tile(images, [(word,) for word in range(10)], *np.array(pairs).T, slots), 1, strip_rows)
+    states, found = states_of(inputs), []
+    for start, end in pairwise(inputs["strip_starts"]):
+        for cell in inputs["pair_cell"][start[3] : end[3]]:
+            block, text = cell // inputs["block_text"].shape[1], inputs["block_text"].flat[cell]
+            image = inputs["block_image"][block]
+            assert all(start[:3] <= (image, text, block)) and all(end[:3] > (image, text, block))
+            found.append(
+                (inputs["features"][image, 0, 0], inputs["block_mask"][block].sum(), states[inputs["text_state"][text]])
+            )
+    assert found == [(len(images[slot % 4]), slots[slot].visible.sum(), (text,)) for slot, text in pairs]

@@ -17,7 +17,8 @@ from vqaprobe_core.errors import NotFoundError, VqaProbeError
 from vqaprobe_core.feature_profile import ChannelProfile, same_origin
 from vqaprobe_core.folders import drafting, read_text
 from vqaprobe_core.image_ids import PhotoFolder, short_id
-from vqaprobe_core.photos import MAX_PIXELS, THUMBNAIL_SIZE, open_photo, thumbnail
+from vqaprobe_core.photos import THUMBNAIL_SIZE, open_photo, thumbnail
+from vqaprobe_core.settings import MAX_PIXELS
 from vqaprobe_core.store import NO_LABEL, STORE, Extractor, ImageStore, StoredImage, StoreWriter
 from vqaprobe_models.feature_files.hdf5 import read_hdf5
 from vqaprobe_models.feature_files.row import OnError, Row, left_out

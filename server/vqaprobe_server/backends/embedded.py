@@ -12,7 +12,7 @@ from vqaprobe_core.errors import VqaProbeError, first_line
 from vqaprobe_server.backends import Feeder
 
 
-class _Graph(Protocol):
+class Graph(Protocol):
     device: str
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> Tensors: ...
@@ -25,7 +25,7 @@ class EmbeddedBackend:
     def __init__(self, device: str, lazy: bool) -> None:
         """`lazy` leaves all but the answer graph to their first use: importing torch alone takes seconds."""
         self._device, self._lazy = device, lazy
-        self._graphs: dict[str, _Graph] = {}
+        self._graphs: dict[str, Graph] = {}
         self._loading = threading.Lock()
         self._feeder: Feeder | None = None
 
@@ -58,7 +58,7 @@ class EmbeddedBackend:
     def close(self) -> None:
         self._graphs.clear()
 
-    def _graph(self, bundle: Bundle, graph: str) -> _Graph:
+    def _graph(self, bundle: Bundle, graph: str) -> Graph:
         key = bundle.manifest.triton_name(graph)
         if key not in self._graphs:
             with self._loading:
@@ -67,7 +67,7 @@ class EmbeddedBackend:
         return self._graphs[key]
 
 
-def read_graph(bundle: Bundle, graph: str, device: str) -> _Graph:
+def read_graph(bundle: Bundle, graph: str, device: str) -> Graph:
     path = bundle.graph_path(graph)
     try:
         if bundle.manifest.graphs[graph] == "onnx":
