@@ -57,7 +57,8 @@ def connect(request, ragged, store):
     return connected
 
 
-def test_a_tile_in_strips_gives_the_eager_answers(connect, calls):
+def test_a_tile_in_strips_gives_the_eager_answers(connect, calls, monkeypatch):
+    monkeypatch.setattr("vqaprobe_server.layouts.trie._STRIP_ROWS", 500)
     items = [Item(SENTENCES[n % 8], image, relevant_regions=[0]) for n, image in enumerate(IMAGES[1:])]
     connect()(items[::2], ["grounding", "pos-drop"])
     assert max(len(inputs["strip_starts"]) - 1 for _, inputs in calls) > 1

@@ -32,37 +32,43 @@ class Screened(nn.Module):
         return answers, scores, self.choice.possible(self.choice.fusion.widened(joint), int(k[0]))
 
 
-def plain(fusion):
+def plain(fusion, joint):
     pass
 
 
-def alike_in_8_bits(fusion):
+def alike_in_8_bits(fusion, joint):
     fusion.answer.weight[:] = fusion.answer.weight[0] + 1e-4 * torch.randn(ANSWERS, 2 * HIDDEN)
 
 
-def one_weight_dwarfs_the_rest(fusion):
-    """It meets a dead unit, so all that decides is rounded to zero."""
-    fusion.answer.weight[:, 0], fusion.widen.bias[0] = 100, -1e6
+def only_the_weights_are_rounded(fusion, joint):
+    """The units are whole numbers up to 127, and the weights that decide are rounded to zero."""
+    joint[:], fusion.widen.weight[:] = torch.randint(-1, 2, joint.shape), torch.randint(-1, 2, (2 * HIDDEN, HIDDEN))
+    fusion.widen.weight[:2], fusion.widen.bias[0] = 0, 127
+    fusion.answer.weight.mul_(0.1)[:, 1] = 100
+    fusion.answer.bias.normal_(std=0.01)
 
 
-def one_unit_dwarfs_the_rest(fusion):
-    fusion.answer.weight[:, 0], fusion.widen.bias[0] = 0, 1e4
+def only_the_units_are_rounded(fusion, joint):
+    """The weights are whole steps, and the units that decide are rounded to zero."""
+    fusion.answer.weight[:] = torch.randint(-127, 128, (ANSWERS, 2 * HIDDEN)) / 1024
+    fusion.answer.weight[:, 0], fusion.answer.weight[:, 1], fusion.widen.bias[0] = 0, 127 / 1024, 1e4
+    fusion.answer.bias.normal_(std=0.01)
 
 
-def biases_decide(fusion):
+def biases_decide(fusion, joint):
     fusion.answer.bias.normal_()
     fusion.answer.weight[::2] = 0
 
 
 @pytest.mark.parametrize(
-    "shape", [plain, alike_in_8_bits, one_weight_dwarfs_the_rest, one_unit_dwarfs_the_rest, biases_decide]
+    "shape", [plain, alike_in_8_bits, only_the_weights_are_rounded, only_the_units_are_rounded, biases_decide]
 )
 @torch.no_grad()
 def test_screening_changes_no_answer_and_no_score(shape, tmp_path):
     torch.manual_seed(0)
     fusion = UpDnFusion(8, HIDDEN, ANSWERS).eval().requires_grad_(False)
-    shape(fusion)
     joint = torch.randn(200, HIDDEN) * torch.logspace(-2, 0.5, 200).unsqueeze(1)
+    shape(fusion, joint)
     joint[7] = 0
     write_onnx(Screened(fusion), SIGNATURE, {"joint": joint.numpy(), "k": np.array([1])}, tmp_path / "graph", True)
     run, logits = load_graph(tmp_path / "graph", "onnx", SIGNATURE), fusion.classify(joint)

@@ -32,7 +32,13 @@ class Attention(nn.Module):
         return rows.reshape(rows.size(0), rows.size(1), self.heads, self.head_size).transpose(1, 2)
 
     def scores(self, queries: Tensor, keys: Tensor) -> Tensor:
-        return torch.matmul(self.by_head(queries * self.head_size**-0.5), self.by_head(keys).transpose(2, 3))
+        # Flattened, or ONNX Runtime would join the keys' two transposes into one slow copy.
+        flat_queries, flat_keys = (
+            self.by_head(queries * self.head_size**-0.5).flatten(0, 1),
+            self.by_head(keys).flatten(0, 1),
+        )
+        scores = torch.bmm(flat_queries, flat_keys.transpose(1, 2))
+        return scores.view(keys.size(0), self.heads, queries.size(1), keys.size(1))
 
     def mix(self, scores: Tensor, values: Tensor) -> Tensor:
         """[groups × queries, size]"""
