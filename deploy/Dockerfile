@@ -1,5 +1,5 @@
 # The probe service, for use in front of Triton: no torch and no ONNX Runtime. Build from the repository's root:
-#   docker build -f deploy/Dockerfile -t vqaprobe:0.1.0 .
+#   docker build -f deploy/Dockerfile -t vqaprobe:0.2.0 .
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/vqaprobe \

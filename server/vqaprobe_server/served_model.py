@@ -1,11 +1,9 @@
 """A bundle on a backend, with a planner for each lane of each graph that takes tiles."""
 
 import hashlib
-import time
 from collections.abc import Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,19 +14,14 @@ from vqaprobe_core.graphs import ANSWERS, BOXES, FEATURES, JOINT, SCORES, SENSIT
 from vqaprobe_core.novelty import NoveltyIndex
 from vqaprobe_core.settings import TILE_PAIRS
 from vqaprobe_core.store import Regions, extracted_regions
-from vqaprobe_core.tiles import Tile
-from vqaprobe_server.backends import Backend, Feeder
+from vqaprobe_server.backends import Feeder
 from vqaprobe_server.callers import LANES, Caller, Lane
 from vqaprobe_server.expansion import Expansion
 from vqaprobe_server.layouts import LAYOUTS
-from vqaprobe_server.layouts.base import Run
-from vqaprobe_server.merging import merged_tile
-from vqaprobe_server.metrics import Metrics
-from vqaprobe_server.planner import Job, Piece, Planner, abandonment
+from vqaprobe_server.planner import Job, Planner
 from vqaprobe_server.probes import PROBES
 from vqaprobe_server.probes.needs import impossible_probes
-from vqaprobe_server.projections import Projections, worth_keeping
-from vqaprobe_server.scratch import Scratch
+from vqaprobe_server.tile_runner import Shared, TileRunner
 from vqaprobe_server.turns import Pace, Turns
 
 GRAPHS = ("answer", "sensitivity")  # those that take tiles
@@ -39,59 +32,37 @@ _SHORT_SECONDS = 0.06  # a small request waits for two bulk tiles at most
 _SHORTEST_SHARE = 16  # of a full tile; below that, a call's fixed cost is most of its time
 
 
-@dataclass(frozen=True)
-class Shared:
-    """What a server's models have in common."""
-
-    backend: Backend
-    turns: Turns
-    metrics: Metrics
-    tile_pairs: int | None
-    tagger: str
-    scratch: Scratch = field(default_factory=Scratch)
-
-    @cached_property
-    def projections(self) -> Projections:
-        return Projections(self.scratch)
-
-
 class ServedModel:
     def __init__(self, bundle: Bundle, shared: Shared) -> None:
-        backend, turns = shared.backend, shared.turns
         if bundle.manifest.endpoint:  # it has no graphs, so it waits for no other model's
             from vqaprobe_server.backends.chat import ChatBackend  # no other model needs urllib3
 
-            backend, turns = ChatBackend(bundle.manifest.endpoint), Turns(ChatBackend.queues)
+            shared = replace(shared, backend=ChatBackend(bundle.manifest.endpoint), turns=Turns(ChatBackend.queues))
+        self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
+        self.backend, self._turns = shared.backend, shared.turns
         self.index = NoveltyIndex(bundle.index_path) if bundle.index_path else None
         self.revision = _revision(bundle, self.index, shared.tagger)
         self.impossible_probes = impossible_probes(bundle)
         self.probes = [name for name in (*PROBES, "novelty", "sensitivity") if name not in self.impossible_probes]
-        self.device = backend.load(bundle)
-        self.layout = LAYOUTS[bundle.manifest.tile_layout](bundle, self.device)
-        feeder = backend.feeder()
-        self._stack = (feeder or shared.scratch).stack
-        # Sending projections to Triton or a GPU takes longer than making them there.
-        can_project = backend.local and self.device == "cpu" and "project" in bundle.manifest.graphs
-        self._projections = shared.projections if can_project else None
-        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, feeder)
-        self.bundle, self.name, self.manifest = bundle, bundle.name, bundle.manifest
-        self.backend, self._turns, self._metrics = backend, turns, shared.metrics
+        self.device = self.backend.load(bundle)
+        self.layout = LAYOUTS[self.manifest.tile_layout](bundle, self.device)
+        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, self.backend.feeder())
         scaled = {graph: max(1, round(tile_pairs * self.manifest.tile_scales.get(graph, 1))) for graph in GRAPHS}
-        self._limits = {graph: self.layout.limits(graph, pairs) for graph, pairs in scaled.items()}
-        self._shortest = {graph: max(1, limits.pairs // _SHORTEST_SHARE) for graph, limits in self._limits.items()}
+        limits = {graph: self.layout.limits(graph, pairs) for graph, pairs in scaled.items()}
+        self._shortest = {graph: max(1, each.pairs // _SHORTEST_SHARE) for graph, each in limits.items()}
         if self.device == "cpu" and self.manifest.strips and not shared.tile_pairs:
-            self._limits["answer"] = self.layout.limits("answer", scaled["answer"] * self.manifest.strips)
+            limits["answer"] = self.layout.limits("answer", scaled["answer"] * self.manifest.strips)
         # A model that writes its answers is slow, so a client should hear from it after about one tile.
         self.batch_items = 0 if self.layout.answer_count else max(1, scaled["answer"] // _PAIRS_PER_ITEM)
-        self._paces = {(graph, lane): Pace() for graph in (*GRAPHS, "extract", "project") for lane in LANES}
+        self._runner = TileRunner(bundle, self.layout, limits, self.device, shared)
         self._planners = {
-            (graph, lane): Planner(run, self._limits[graph], partial(self._short_pairs, graph, lane))
-            for graph, run in zip(GRAPHS, (self._answer_tile, self._sensitivity_tile), strict=True)
+            (graph, lane): Planner(run, limits[graph], partial(self._short_pairs, graph, lane))
+            for graph, run in zip(GRAPHS, (self._runner.answers, self._runner.sensitivities), strict=True)
             for lane in LANES
         }
 
     def pace(self, graph: str, lane: Lane) -> Pace:
-        return self._paces[graph, lane]
+        return self._runner.paces[graph, lane]
 
     def queued_pairs(self, graph: str) -> int:
         return sum(self._planners[graph, lane].queued_pairs() for lane in LANES)
@@ -157,36 +128,12 @@ class ServedModel:
         return 1 if self._turns.crowded else _EXTRACT_BATCH
 
     def extract(self, pixels: Pixels, caller: Caller) -> list[Regions]:
-        outputs = self._run("extract", {"pixels": pixels}, [FEATURES, BOXES], caller.lane, caller.gone)
+        outputs = self._runner.run("extract", {"pixels": pixels}, [FEATURES, BOXES], caller.lane, caller.gone)
         return list(map(extracted_regions, outputs[FEATURES], outputs[BOXES]))
 
     def _answer_outputs(self, pairs: int, width: int) -> Tensors:
         shape = pairs, width
         return {ANSWERS: np.zeros(shape, self.layout.answer_type), SCORES: np.zeros(shape, np.float32)}
-
-    def _answer_tile(self, pieces: Sequence[Piece]) -> Tensors:
-        tile, wanted = self._tile("answer", pieces), list({name: None for p in pieces for name in p.job.outputs})
-        if self._projections and worth_keeping(tile):
-            project = self._runner("project", pieces)
-            tile = replace(tile, stack=partial(self._projections.stack, self.manifest.hash, project))
-        outputs = self.layout.answers(tile, _widest(pieces), wanted, self._runner("answer", pieces))
-        for part, computed in ("images", tile.images), ("texts", tile.texts), ("pairs", tile.pair_slot):
-            self._metrics.computed.labels(self.name, part).inc(len(computed))
-        return outputs
-
-    def _sensitivity_tile(self, pieces: Sequence[Piece]) -> Tensors:
-        tile, width = self._tile("sensitivity", pieces), _widest(pieces)
-        targets, on_logits, times_input = (
-            [piece.job.extras[name][piece.pairs] for piece in pieces]
-            for name in ("targets", "on_logits", "times_input")
-        )
-        return self.layout.sensitivities(
-            tile,
-            np.concatenate([np.pad(part, ((0, 0), (0, width - part.shape[1]))) for part in targets]),
-            np.concatenate(on_logits),
-            np.concatenate(times_input),
-            self._runner("sensitivity", pieces),
-        )
 
     def _short_pairs(self, graph: str, lane: Lane) -> int | None:
         pair_seconds = self.pace(graph, lane).pair_seconds
@@ -194,26 +141,6 @@ class ServedModel:
             return None
         timed = int(_SHORT_SECONDS / pair_seconds) if pair_seconds else 0
         return max(self._shortest[graph], timed)
-
-    def _tile(self, graph: str, pieces: Sequence[Piece]) -> Tile:
-        with self._metrics.stage_seconds.labels(self.name, "plan").time():
-            tile = merged_tile(pieces)
-        self._metrics.tile_pairs.labels(self.name, graph).observe(len(tile.pair_slot))
-        self._metrics.tile_fill.labels(self.name, graph).observe(len(tile.pair_slot) / self._limits[graph].pairs)
-        for piece in pieces:
-            if not piece.pairs.start:
-                self._metrics.stage_seconds.labels(self.name, "queue").observe(time.monotonic() - piece.job.made)
-        return replace(tile, stack=self._stack)
-
-    def _runner(self, graph: str, pieces: Sequence[Piece]) -> Run:
-        return partial(self._run, graph, lane=pieces[0].job.caller.lane, abandoned=abandonment(pieces))
-
-    def _run(self, graph: str, inputs: Tensors, outputs: Sequence[str], lane: Lane, abandoned: Future[None]) -> Tensors:
-        with self._metrics.stage_seconds.labels(self.name, graph).time():
-            call = partial(self.backend.run, self.bundle, graph, inputs, outputs, abandoned)
-            results, seconds = self._turns.run(lane, abandoned, call)
-        self.pace(graph, lane).record(seconds, len(results[outputs[0]]))
-        return results
 
 
 def _tile_pairs(device: str, feeder: Feeder | None) -> int:
@@ -223,7 +150,3 @@ def _tile_pairs(device: str, feeder: Feeder | None) -> int:
 def _revision(bundle: Bundle, index: NoveltyIndex | None, tagger: str) -> str:
     parts = bundle.manifest.hash, tagger, index and (index.store, index.digest)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
-
-
-def _widest(pieces: Sequence[Piece]) -> int:
-    return max(int(piece.job.outputs[ANSWERS].shape[1]) for piece in pieces)

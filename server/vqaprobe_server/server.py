@@ -35,8 +35,9 @@ from vqaprobe_server.intake import Intake
 from vqaprobe_server.limits import LIMITS
 from vqaprobe_server.metrics import Metrics
 from vqaprobe_server.readiness import Readiness
-from vqaprobe_server.served_model import ServedModel, Shared
+from vqaprobe_server.served_model import ServedModel
 from vqaprobe_server.service import ProbeService
+from vqaprobe_server.tile_runner import Shared
 from vqaprobe_server.turns import Turns
 from vqaprobe_server.workers import Workers, default_workers
 

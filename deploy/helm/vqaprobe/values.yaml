@@ -12,7 +12,7 @@ server:
   drainSeconds: 25
   extraArgs: [] # further options of `vqaprobe serve`
   resources:
-    requests: { cpu: "1", memory: 4Gi } # the service keeps about one core busy
+    requests: { cpu: "1", memory: 4Gi } # one core, and with a GPU up to six workers on spare ones
     limits: { memory: 8Gi }
 
 triton:
