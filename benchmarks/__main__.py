@@ -20,7 +20,7 @@ def main() -> int:
     runs = [["battery", *asked, *triton, "--interfaces", "--architecture", each] for each in WORKLOADS]
     runs += [["latency", *asked, *triton, "--architecture", each] for each in WORKLOADS]
     runs += [["grids", *asked, *triton], ["front", *asked], ["sensitivity", *asked], ["self_critical_step", *asked]]
-    runs += [["neighbours"], ["large_audit", *asked, *photos], ["commands", *asked, *photos]]
+    runs += [["neighbours"], ["large_audit", *asked, *photos], ["commands", *asked, *photos, *triton]]
     if arguments.photo_questions:
         runs.append(["blip", "--questions", arguments.photo_questions, *photos, *triton])
     failed = []

@@ -16,7 +16,6 @@ from benchmarks.processes import running_services
 from benchmarks.timing import Contender, add_race_options, best_batch_size, hardware, race
 from benchmarks.workload import generated_store, sampled_questions, twins, untrained
 from vqaprobe import Client, ImageId, Item
-from vqaprobe_core.settings import TILE_PAIRS
 
 _CUDA_BATCH_FACTOR = 8
 
@@ -106,11 +105,13 @@ def main(words: Sequence[str] | None = None) -> int:
             for way, run in list(ways.items())[: None if arguments.interfaces else 1]:
                 products.append(Contender(f"vqaprobe, {name}{way}", len(questions), run))
         race(loops, products, arguments.runs)
+        pairs_computed, tiles = (
+            services["embedded"].metric(f"vqaprobe_tile_pairs_{part}") for part in ("sum", "count")
+        )
 
     print(f"\n{hardware(arguments.device)}, {arguments.format or model.module.graph_format}, {model.sizes}")
-    strips = model.module.strips if arguments.device == "cpu" else 1
-    usual = TILE_PAIRS[arguments.device] * model.module.tile_scales.get("answer", 1) * strips
-    operations = tiled_operations(model, store, variants, arguments.tile_pairs or round(usual)) / len(checked)
+    pairs = arguments.tile_pairs or round(pairs_computed / tiles)
+    operations = tiled_operations(model, store, variants, pairs) / len(checked)
     print(f"in tiles, a question is {operations / 2e6:,.0f} million multiply-adds, counting screened ones in full")
     for product in products:
         rate = statistics.median(product.rates)

@@ -45,8 +45,8 @@ def _differing(questions_path: Path, architectures: list[str], hidden: int, devi
                 try:
                     check(module, partial(_fed, read_graph(Bundle(path), graph, device), feeder, last_output))
                     print(f"parity: the {graph} graph of {name} agrees on {device}", flush=True)
-                except VqaProbeError as error:
-                    print(f"parity: the {graph} graph of {name} FAILS on {device}: {str(error).partition(': ')[2]}")
+                except (VqaProbeError, RuntimeError) as error:
+                    print(f"parity: the {graph} graph of {name} FAILS on {device}: {error}")
                     failed.append(name)
     return failed
 

@@ -22,18 +22,19 @@ class Battery:
     questions: Sequence[Question]
     stores: Iterator[str]  # the next one's id for each run
     answers: dict[str, int]
+    model: str = "model"
 
     def by_interface(self) -> dict[str, Callable[[], Sequence[int]]]:
         return {"": self.results, ", `probe_tables`": self.tables, ", raw `ProbeStream`": self.stream}
 
     def results(self) -> list[int]:
         with Client(self.address) as client:
-            results = client.probe_many("model", self._items(), PROBES)
+            results = client.probe_many(self.model, self._items(), PROBES)
             return [self.answers[variant.answer] for result in results for variant in result.variants[1:]]
 
     def tables(self) -> list[int]:
         with Client(self.address) as client:
-            tables = client.probe_tables("model", self._items(), PROBES)
+            tables = client.probe_tables(self.model, self._items(), PROBES)
             return self._indices((table.answers, table.answer[:, 0], table.label) for table in tables)
 
     def stream(self) -> list[int]:
@@ -52,11 +53,11 @@ class Battery:
         return (Item(question.text, ImageId(question.image_id, store)) for question in self.questions)
 
     def _requests(self) -> Iterator[wire.ProbeRequest]:
-        store, request = next(self.stores), wire.ProbeRequest(model="model", probes=PROBES)
+        store, request = next(self.stores), wire.ProbeRequest(model=self.model, probes=PROBES)
         for image, questions in itertools.groupby(self.questions, lambda question: question.image_id):
             if len(request.images) == _STREAMED_IMAGES:
                 yield request
-                request = wire.ProbeRequest(model="model", probes=PROBES)
+                request = wire.ProbeRequest(model=self.model, probes=PROBES)
             request.items.extend(wire.ProbeItem(question=q.text, image=len(request.images)) for q in questions)
             request.images.add(id=str(image), store=store)
         yield request

@@ -78,9 +78,11 @@ class Planner:
         run: Callable[[Sequence[Piece]], Tensors],
         limits: TileLimits,
         short_pairs: Callable[[], int | None] = lambda: None,
+        free_memory: Callable[[], None] = lambda: None,
     ) -> None:
         """`short_pairs` gives a lower limit on a tile's pairs, for as long as tiles should be short."""
         self._run, self._limits, self._short_pairs = run, limits, short_pairs
+        self._free_memory = free_memory
         self._waiting: dict[Team, deque[Job]] = {}
         self._served: dict[Team, float] = {}  # for the waiting teams: pairs planned, over the team's share
         self._changed = threading.Condition()
@@ -125,11 +127,16 @@ class Planner:
             self._answer(pieces)
             del pieces  # or an idle worker would keep the last requests' images alive
 
-    def _answer(self, pieces: Sequence[Piece]) -> None:
+    def _answer(self, pieces: Sequence[Piece], is_half: bool = False) -> None:
         """A tile that runs out of memory is run in halves."""
         pairs = sum(piece.pairs.stop - piece.pairs.start for piece in pieces)
         try:
-            self._deliver(pieces, self._run(pieces))
+            if is_half:  # only now, since the error's frames held the tile's tensors
+                self._free_memory()
+            outputs = self._run(pieces)
+            if is_half:
+                self._halved_pairs, self._halved_until = pairs, time.monotonic() + _HALVED_SECONDS
+            self._deliver(pieces, outputs)
             return
         except Exception as error:  # the waiting handlers raise it
             if pairs == 1 or not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
@@ -137,12 +144,10 @@ class Planner:
                     with suppress(InvalidStateError):
                         piece.job.done.set_exception(error)
                 return
-        # Only now, since the error's frames held the tile's tensors.
         _log.warning("a tile ran out of memory, and is halved", extra={"pairs": pairs})
-        self._halved_pairs, self._halved_until = pairs // 2, time.monotonic() + _HALVED_SECONDS
         for half in _halves(pieces, pairs // 2):
             if wanted := [piece for piece in half if not piece.job.done.done()]:
-                self._answer(wanted)
+                self._answer(wanted, is_half=True)
 
     def _next_pieces(self) -> list[Piece]:
         with self._changed:

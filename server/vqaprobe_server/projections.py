@@ -9,7 +9,7 @@ from vqaprobe_core.arrays import Floats
 from vqaprobe_core.graphs import PROJECTION
 from vqaprobe_core.tiles import Tile, padded, padded_shape
 from vqaprobe_server.layouts.base import Run
-from vqaprobe_server.recent import ByImage
+from vqaprobe_server.recent import ByImage, is_lasting
 from vqaprobe_server.scratch import Scratch
 
 _BUDGET = 256 << 20
@@ -19,7 +19,7 @@ _FEWEST_IMAGES, _MOST_TEXTS = 8, 4
 
 def worth_keeping(tile: Tile) -> bool:
     """For any other tile the copying would cost more than the next question could save."""
-    return len(tile.images) >= _FEWEST_IMAGES and len(tile.texts) <= _MOST_TEXTS
+    return len(tile.images) >= _FEWEST_IMAGES and len(tile.texts) <= _MOST_TEXTS and all(map(is_lasting, tile.images))
 
 
 class Projections:

@@ -64,13 +64,19 @@ class ByImage(Generic[Array]):
                 found[key] = entry[1]
         if missing := {key: image for key, image in zip(keys, images, strict=True) if key not in found}:
             for (key, image), made in zip(missing.items(), make(list(missing.values())), strict=True):
-                self._recent.put(key, (weakref.ref(_owner(image)), made), made.nbytes)
+                if is_lasting(image):
+                    self._recent.put(key, (weakref.ref(_owner(image)), made), made.nbytes)
                 found[key] = made
         return [found[key] for key in keys]
 
 
 def place_of(image: Floats) -> tuple[int, int]:
     return image.ctypes.data, len(image)
+
+
+def is_lasting(image: Floats) -> bool:
+    """False for features that came in a request's bytes."""
+    return not isinstance(_owner(image).base, bytes)
 
 
 def _owner(image: np.ndarray) -> np.ndarray:

@@ -46,7 +46,7 @@ class ServedModel:
         self.probes = [name for name in (*PROBES, "novelty", "sensitivity") if name not in self.impossible_probes]
         self.device = self.backend.load(bundle)
         self.layout = LAYOUTS[self.manifest.tile_layout](bundle, self.device)
-        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, self.backend.feeder())
+        tile_pairs = shared.tile_pairs or _tile_pairs(self.device, self.backend.feeder(bundle, "answer"))
         scaled = {graph: max(1, round(tile_pairs * self.manifest.tile_scales.get(graph, 1))) for graph in GRAPHS}
         limits = {graph: self.layout.limits(graph, pairs) for graph, pairs in scaled.items()}
         self._shortest = {graph: max(1, each.pairs // _SHORTEST_SHARE) for graph, each in limits.items()}
@@ -56,7 +56,9 @@ class ServedModel:
         self.batch_items = 0 if self.layout.answer_count else max(1, scaled["answer"] // _PAIRS_PER_ITEM)
         self._runner = TileRunner(bundle, self.layout, limits, self.device, shared)
         self._planners = {
-            (graph, lane): Planner(run, limits[graph], partial(self._short_pairs, graph, lane))
+            (graph, lane): Planner(
+                run, limits[graph], partial(self._short_pairs, graph, lane), partial(self._runner.free_memory, graph)
+            )
             for graph, run in zip(GRAPHS, (self._runner.answers, self._runner.sensitivities), strict=True)
             for lane in LANES
         }

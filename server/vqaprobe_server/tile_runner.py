@@ -45,11 +45,11 @@ class TileRunner:
     ) -> None:
         self._bundle, self._name, self._layout, self._limits = bundle, bundle.name, layout, limits
         self._backend, self._turns, self._metrics = shared.backend, shared.turns, shared.metrics
-        self._stack = (shared.backend.feeder() or shared.scratch).stack
+        self._scratch = shared.scratch
         # Sending projections to Triton or a GPU takes longer than making them there.
         can_project = shared.backend.local and device == "cpu" and "project" in bundle.manifest.graphs
         self._projections = shared.projections if can_project else None
-        self.paces = {(graph, lane): Pace() for graph in (*limits, "extract", "project") for lane in LANES}
+        self.paces = {(graph, lane): Pace() for graph in (*limits, "extract") for lane in LANES}
 
     def answers(self, pieces: Sequence[Piece]) -> Tensors:
         tile, run = self._tile("answer", pieces)
@@ -77,8 +77,15 @@ class TileRunner:
         with self._metrics.stage_seconds.labels(self._name, graph).time():
             call = partial(self._backend.run, self._bundle, graph, inputs, outputs, abandoned)
             results, seconds = self._turns.run(lane, abandoned, call)
-        self.paces[graph, lane].record(seconds, len(results[outputs[0]]))
+        if graph == "project":
+            self.paces["answer", lane].add(seconds)
+        else:
+            self.paces[graph, lane].record(seconds, len(results[outputs[0]]))
         return results
+
+    def free_memory(self, graph: str) -> None:
+        if feeder := self._backend.feeder(self._bundle, graph):
+            feeder.free_memory()
 
     def _tile(self, graph: str, pieces: Sequence[Piece]) -> tuple[Tile, Run]:
         """Planning counts until the first graph call, so that it includes laying the tile out."""
@@ -95,7 +102,7 @@ class TileRunner:
                 stage("plan").observe(time.monotonic() - planning_since.pop())
             return call(inputs, outputs)
 
-        return replace(tile, stack=self._stack), run
+        return replace(tile, stack=(self._backend.feeder(self._bundle, graph) or self._scratch).stack), run
 
     def _for_pieces(self, graph: str, pieces: Sequence[Piece]) -> Run:
         return partial(self.run, graph, lane=pieces[0].job.caller.lane, abandoned=abandonment(pieces))

@@ -23,6 +23,10 @@ class Pace:
     def record(self, seconds: float, pairs: int) -> None:
         self._seconds, self._pairs = _DECAY * self._seconds + seconds, _DECAY * self._pairs + pairs
 
+    def add(self, seconds: float) -> None:
+        """Work that belongs to the next tile."""
+        self._seconds += seconds
+
     @property
     def pair_seconds(self) -> float:
         """Zero until a tile has run."""

@@ -7,12 +7,14 @@ import logging
 import multiprocessing
 import os
 import pickle
+import signal
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
 from functools import cache, lru_cache
+from multiprocessing.connection import Connection
 
 from vqaprobe_core.packed_texts import packed
 from vqaprobe_core.settings import GPU_WORKERS
@@ -34,11 +36,14 @@ class Workers:
     def __init__(self, count: int, tagger: Tagger, tagger_name: str) -> None:
         self.count, self._tagger, self._tagger_name = count, tagger, tagger_name
         self._pool: ProcessPoolExecutor | None = None
+        # Workers end when this pipe closes, which it also does when the server is killed.
+        self._their_end, self._lifeline = multiprocessing.Pipe(duplex=False)
         self._lock = threading.Lock()
 
     def expand(self, asked: Asked, layout: Layout) -> Expansion:
-        if self.count and len(asked.items) >= _FEWEST_ITEMS:
-            pool = self._running_pool()
+        if self.count and len(asked.items) >= _FEWEST_ITEMS and (pool := self._running_pool()):
+            # A worker that this thread starts inherits the mask, and so goes on through Ctrl-C while the server drains.
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             try:
                 return pool.submit(_expand, asked, self._tagger_name, layout.pickled_encode).result()
             except BrokenProcessPool:
@@ -46,15 +51,19 @@ class Workers:
         return expand(asked, self._tagger, layout.encode)
 
     def close(self) -> None:
+        self._lifeline.close()
         with self._lock:
-            if self._pool:
-                self._pool.shutdown(cancel_futures=True)
+            pool, self._pool = self._pool, None
+        if pool:
+            pool.shutdown(cancel_futures=True)
+        self._their_end.close()
 
-    def _running_pool(self) -> ProcessPoolExecutor:
+    def _running_pool(self) -> ProcessPoolExecutor | None:
         """It starts a process only when the others are busy."""
         with self._lock:
-            if not self._pool:  # gRPC and CUDA do not survive a fork
-                self._pool = ProcessPoolExecutor(self.count, multiprocessing.get_context("spawn"), _follow_server)
+            if not self._pool and not self._lifeline.closed:
+                spawning = multiprocessing.get_context("spawn")  # gRPC and CUDA do not survive a fork
+                self._pool = ProcessPoolExecutor(self.count, spawning, _end_with, (self._their_end,))
             return self._pool
 
     def _forget(self, broken: ProcessPoolExecutor) -> None:
@@ -64,17 +73,12 @@ class Workers:
                 self._pool = None
 
 
-def _follow_server() -> None:
-    """A worker goes on through Ctrl-C, while the server drains, and ends with the server, even a killed one."""
-    os.setpgrp()
-    server = multiprocessing.parent_process()
-    assert server
-
-    def end_with_server() -> None:
-        server.join()
+def _end_with(lifeline: Connection) -> None:
+    def wait() -> None:
+        lifeline.poll(None)
         os._exit(0)
 
-    threading.Thread(target=end_with_server, daemon=True).start()
+    threading.Thread(target=wait, daemon=True).start()
 
 
 _tagger_named = cache(load_tagger)

@@ -50,6 +50,8 @@ def test_workers_change_no_reply_are_replaced_and_end_with_the_server(shapes, st
         with pytest.raises(LimitError, match="200,080 variants"):  # which only expanding shows
             client._transport.reply("Probe", request)
 
+        os.kill(first[1], signal.SIGINT)
+        assert answers(client) == expected and workers_of(service) == first
         os.kill(first[0], signal.SIGKILL)
         assert answers(client) == answers(client) == expected
         second = workers_of(service)

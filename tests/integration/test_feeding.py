@@ -77,12 +77,16 @@ def test_the_feeder_uploads_an_image_once_and_tiles_suit_its_memory(connect, cal
     """On the CPU, so without pinned memory and streams."""
     uploaded, upload = [], Feeder._upload
     monkeypatch.setattr(Feeder, "_upload", lambda feeder, images: uploaded.extend(images) or upload(feeder, images))
-    monkeypatch.setattr(EmbeddedBackend, "feeder", lambda _: Feeder("cpu", 64 << 20))
+    feeder = Feeder("cpu", 64 << 20)
+    monkeypatch.setattr(EmbeddedBackend, "feeder", lambda *_: feeder)
     monkeypatch.setattr(EmbeddedBackend, "local", False)
     monkeypatch.setattr("vqaprobe_server.planner._WORKERS", 1)
     ask = connect()
     for text in SENTENCES[:2]:
         ask([Item(text, image) for image in IMAGES[:20]], ["partial"])
     assert len(uploaded) == 20
+    feeder.free_memory()
+    ask([Item("Why?", IMAGES[0])], [])
+    assert len(uploaded) == 21
     assert all(isinstance(inputs["features"], torch.Tensor) for _, inputs in calls)
     assert 32 < max(len(inputs["pair_cell"]) for _, inputs in calls) <= 4 * 32 < 20 * 7

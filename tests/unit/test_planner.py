@@ -150,3 +150,6 @@ def test_a_tile_that_runs_out_of_memory_is_halved_and_later_ones_start_smaller()
         planner.submit(job := job_of([(0, 49), (1, 49)]))
         with pytest.raises(RuntimeError, match="allocate memory"):
             job.done.result(30)
+        planner.submit(job := job_of([(0, word) for word in range(9)]))  # a hopeless pair has shrunk nothing
+        assert_answered(job)
+        assert tried[-1] == 9

@@ -28,6 +28,10 @@ def test_an_image_is_known_in_any_view_of_its_memory_for_as_long_as_that_lives()
     assert [each[0, 0] for each in cache.of([store[2:], store[1:3], store[:2]], doubled)] == [8, 4, 0]
     cache.of([store[:2]], doubled, "another model")
     assert made == [2, 1, 1]
+    sent = np.frombuffer(bytes(8), np.float32).reshape(1, 2)
+    for _ in range(2):
+        cache.of([sent], doubled)
+    assert made[3:] == [1, 1]
     del store
     memory[:4] = np.float32(50).tobytes()  # as when the next request's features get the same address
     assert cache.of([np.frombuffer(memory, np.float32).reshape(4, 2)[:2]], doubled)[0][0, 0] == 100

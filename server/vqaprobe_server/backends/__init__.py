@@ -14,6 +14,8 @@ class Feeder(Protocol):
 
     def stack(self, images: Sequence[Floats]) -> Any: ...
 
+    def free_memory(self) -> None: ...
+
 
 class Backend(Protocol):
     local: bool  # whether the graphs run in this process
@@ -25,8 +27,8 @@ class Backend(Protocol):
     def load(self, bundle: Bundle) -> str:
         """Makes the bundle ready to answer, and returns where it runs: "cpu", "cuda" or "endpoint"."""
 
-    def feeder(self) -> Feeder | None:
-        """For graphs that `load` has put on a GPU of this process."""
+    def feeder(self, bundle: Bundle, graph: str) -> Feeder | None:
+        """For a graph on a GPU of this process. One runtime may find the GPU where the other does not."""
 
     def serves(self, bundle: Bundle) -> bool:
         """Whether a loaded bundle is still there."""

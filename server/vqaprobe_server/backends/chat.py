@@ -62,7 +62,7 @@ class ChatBackend:
     def load(self, bundle: Bundle) -> str:
         return "endpoint"
 
-    def feeder(self) -> None:
+    def feeder(self, bundle: Bundle, graph: str) -> None:
         return None
 
     def serves(self, bundle: Bundle) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
+from functools import cached_property
 from importlib.util import find_spec
 from typing import Protocol
 
@@ -27,20 +28,22 @@ class EmbeddedBackend:
         self._device, self._lazy = device, lazy
         self._graphs: dict[str, Graph] = {}
         self._loading = threading.Lock()
-        self._feeder: Feeder | None = None
 
     def load(self, bundle: Bundle) -> str:
         for graph in () if self._lazy else bundle.manifest.graphs:
             self._graph(bundle, graph)
-        device = self._graph(bundle, "answer").device
-        if device == "cuda" and not self._feeder and find_spec("torch"):
-            from vqaprobe_server.backends.feeding import gpu_feeder
+        return self._graph(bundle, "answer").device
 
-            self._feeder = gpu_feeder()
-        return device
+    def feeder(self, bundle: Bundle, graph: str) -> Feeder | None:
+        return self._gpu_feeder if self._graph(bundle, graph).device == "cuda" else None
 
-    def feeder(self) -> Feeder | None:
-        return self._feeder
+    @cached_property
+    def _gpu_feeder(self) -> Feeder | None:
+        if not find_spec("torch"):
+            return None
+        from vqaprobe_server.backends.feeding import gpu_feeder
+
+        return gpu_feeder()
 
     def serves(self, bundle: Bundle) -> bool:
         return True

@@ -32,6 +32,11 @@ class Feeder:
             self._copying.synchronize()
         return stacked
 
+    def free_memory(self) -> None:
+        """Also from PyTorch's own reserve, which ONNX Runtime cannot use."""
+        self._hot = ByImage(self.free_bytes // _HOT_SHARE)
+        torch.cuda.empty_cache()
+
     def _upload(self, images: list[Floats]) -> Sequence[Tensor]:
         """In one transfer. PyTorch reuses the pinned buffer once that has ended."""
         counts = list(map(len, images))

@@ -71,7 +71,7 @@ class TritonBackend:
             instances = self._client.get_model_config(answer, client_timeout=_CONTROL_SECONDS).config.instance_group
         return "cuda" if any(group.kind == group.KIND_GPU for group in instances) else "cpu"
 
-    def feeder(self) -> None:
+    def feeder(self, bundle: Bundle, graph: str) -> None:
         return None
 
     def serves(self, bundle: Bundle) -> bool:
