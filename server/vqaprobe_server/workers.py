@@ -16,6 +16,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from multiprocessing.connection import Connection
 
+from vqaprobe_core.errors import UnavailableError
 from vqaprobe_core.packed_texts import packed
 from vqaprobe_core.settings import GPU_WORKERS
 from vqaprobe_core.tagging import Tagger, load_tagger
@@ -47,6 +48,8 @@ class Workers:
             try:
                 return pool.submit(_expand, asked, self._tagger_name, layout.pickled_encode).result()
             except BrokenProcessPool:
+                if self._lifeline.closed:
+                    raise UnavailableError("the server is shutting down") from None
                 self._forget(pool)
         return expand(asked, self._tagger, layout.encode)
 
