@@ -49,13 +49,16 @@ def export_onnx(module: nn.Module, signature: Signature, example: tuple[Tensor, 
 
 
 def _sink_weights(graph: onnx.GraphProto) -> None:
-    """Moves each weight into the one loop or branch that uses it: ONNX Runtime packs none from two levels up."""
+    """Moves each matrix to within one level of its product: ONNX Runtime packs none from further up.
+
+    Nothing else moves, since it keeps further copies of whatever a loop or a branch holds.
+    """
     bodies = _bodies(graph)
     own, used = _own_names(graph), list(map(_used_names, bodies))
     for position in reversed(range(len(graph.initializer))):
         name = graph.initializer[position].name
         users = [body for body, names in zip(bodies, used, strict=True) if name in names]
-        if len(users) == 1 and name not in own | {output.name for output in users[0].output}:
+        if len(users) == 1 and name not in own and any(name in _factors(deeper) for deeper in _bodies(users[0])):
             users[0].initializer.append(graph.initializer.pop(position))
     for body in bodies:
         _sink_weights(body)
@@ -63,6 +66,11 @@ def _sink_weights(graph: onnx.GraphProto) -> None:
 
 def _bodies(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
     return [attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g")]
+
+
+def _factors(graph: onnx.GraphProto) -> set[str]:
+    own = {node.input[1] for node in graph.node if node.op_type in ("Gemm", "MatMul", "MatMulInteger")}
+    return own.union(*map(_factors, _bodies(graph)))
 
 
 def _own_names(graph: onnx.GraphProto) -> set[str]:
