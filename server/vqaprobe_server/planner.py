@@ -35,6 +35,7 @@ class TileLimits:
     pairs: int
     image_regions: int  # images × regions
     pair_regions: int  # pairs × regions
+    merged_pairs: int | None = None  # a lower limit, from which no further job joins a tile
 
 
 @dataclass(eq=False)
@@ -174,6 +175,8 @@ class Planner:
             regions = max(regions, len(job.images[image]))
             room = min(most_pairs, max(1, limits.pair_regions // regions)) - pairs
             if pairs and (wanted > room or (images + 1) * regions > limits.image_regions):
+                break
+            if job not in starts and pairs >= (limits.merged_pairs or most_pairs):
                 break
             starts.setdefault(job, job.planned)
             job.planned += (taken := min(wanted, room))

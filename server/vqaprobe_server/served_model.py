@@ -51,7 +51,9 @@ class ServedModel:
         limits = {graph: self.layout.limits(graph, pairs) for graph, pairs in scaled.items()}
         self._shortest = {graph: max(1, each.pairs // _SHORTEST_SHARE) for graph, each in limits.items()}
         if self.device == "cpu" and self.manifest.strips and not shared.tile_pairs:
-            limits["answer"] = self.layout.limits("answer", scaled["answer"] * self.manifest.strips)
+            # Only for large requests: small ones would wait longer for each other, and gain little.
+            larger = self.layout.limits("answer", scaled["answer"] * self.manifest.strips)
+            limits["answer"] = replace(larger, merged_pairs=scaled["answer"])
         # A model that writes its answers is slow, so a client should hear from it after about one tile.
         self.batch_items = 0 if self.layout.answer_count else max(1, scaled["answer"] // _PAIRS_PER_ITEM)
         self._runner = TileRunner(bundle, self.layout, limits, self.device, shared)

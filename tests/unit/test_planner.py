@@ -153,3 +153,16 @@ def test_a_tile_that_runs_out_of_memory_is_halved_and_later_ones_start_smaller()
         planner.submit(job := job_of([(0, word) for word in range(9)]))  # a hopeless pair has shrunk nothing
         assert_answered(job)
         assert tried[-1] == 9
+
+
+def test_only_a_large_job_fills_a_tile_past_the_limit_for_merging():
+    backend = Adder()
+    with closing(Planner(backend, TileLimits(12, 1000, 1000, merged_pairs=4))) as planner:
+        backend.occupy(planner)
+        jobs = [job_of([(image, 1) for image in range(size)]) for size in (2, 2, 11, 3)]
+        for job in jobs:
+            planner.submit(job)
+        backend.gate.set()
+        for job in jobs:
+            assert_answered(job)
+    assert sorted(len(tile.pair_slot) for tile in backend.tiles[2:]) == [3, 4, 11]
